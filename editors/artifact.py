@@ -1,0 +1,170 @@
+"""The stored form of an editor: a folder with safetensors weights and a JSON manifest."""
+
+import hashlib
+import json
+import tempfile
+import uuid
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated
+
+import safetensors.torch
+import torch
+from pydantic import BaseModel, Field, FiniteFloat, ValidationError
+
+from editors.base import Editor, Fit
+from editors.checkpoint import Checkpoint
+from editors.errors import InputError
+from editors.methods import METHODS
+from editors.questions import TrainingData
+from editors.sites import SITE_PATTERN, layer_of
+
+FORMAT_VERSION = 1
+MANIFEST = "manifest.json"
+WEIGHTS = "weights.safetensors"
+
+
+class ModelRecord(BaseModel):
+    name: str
+    revision: str | None
+    fingerprint: str
+    hidden_size: int
+    layers: int
+
+
+class DataRecord(BaseModel):
+    files: dict[str, str]  # name -> SHA-256
+    triples: int
+    training_questions: int
+    validation_questions: int
+
+
+class Manifest(BaseModel):
+    format_version: int = FORMAT_VERSION
+    method: str
+    model: ModelRecord
+    sites: list[Annotated[str, Field(pattern=SITE_PATTERN)]] = Field(min_length=1)
+    data: DataRecord
+    seed: int
+    validation: dict[str, FiniteFloat]
+    weights_sha256: str
+
+
+@dataclass(frozen=True)
+class Artifact:
+    folder: Path
+    manifest: Manifest
+
+    @classmethod
+    def open(cls, folder: Path) -> "Artifact":
+        path = folder / MANIFEST
+        try:
+            fields = json.loads(path.read_bytes())
+            if fields["format_version"] > FORMAT_VERSION:
+                raise InputError(
+                    f"{folder} has format version {fields['format_version']}, and this release "
+                    f"reads up to {FORMAT_VERSION}. Upgrade truthserve."
+                )
+            manifest = Manifest.model_validate(fields)
+        except OSError as error:
+            raise InputError(
+                f"Cannot read {path}: {error.strerror}. Name a folder that `truthserve train` made."
+            ) from error
+        except (ValidationError, ValueError, KeyError, TypeError) as error:
+            raise InputError(f"{path} is damaged; restore it or train again. ({error})") from error
+        if manifest.method not in METHODS:
+            raise InputError(f"{folder} uses the method {manifest.method!r}. Upgrade truthserve.")
+        return cls(folder, manifest)
+
+    @classmethod
+    def save(
+        cls, folder: Path, method: str, fit: Fit, checkpoint: Checkpoint, data: TrainingData
+    ) -> "Artifact":
+        """Write all or nothing. An artifact already there moves to `.replaced` beside it."""
+        weights = safetensors.torch.save(dict(fit.tensors))
+        manifest = Manifest(
+            method=method,
+            model=ModelRecord(
+                name=checkpoint.short_name if checkpoint.is_local else checkpoint.name,
+                revision=checkpoint.commit,
+                fingerprint=checkpoint.fingerprint,
+                hidden_size=checkpoint.config["hidden_size"],
+                layers=checkpoint.config["num_hidden_layers"],
+            ),
+            sites=fit.sites,
+            data=DataRecord(
+                files=data.files,
+                triples=data.triples,
+                training_questions=len(data.training),
+                validation_questions=len(data.validation),
+            ),
+            seed=data.seed,
+            validation={name: round(value, 4) for name, value in fit.metrics.items()},
+            weights_sha256=hashlib.sha256(weights).hexdigest(),
+        )
+        check_destination(folder)
+        with tempfile.TemporaryDirectory(dir=folder.parent, prefix=".writing-") as scratch:
+            staged = Path(scratch, folder.name)
+            staged.mkdir()
+            (staged / WEIGHTS).write_bytes(weights)
+            (staged / MANIFEST).write_text(manifest.model_dump_json(indent=2) + "\n")
+            if (folder / MANIFEST).exists():
+                replaced = folder.parent / ".replaced"
+                replaced.mkdir(exist_ok=True)
+                folder.rename(replaced / f"{folder.name}-{uuid.uuid4().hex[:8]}")
+            staged.rename(folder)
+        return cls(folder, manifest)
+
+    @property
+    def digest(self) -> str:
+        """Changes whenever the edit's arithmetic does."""
+        edit = self.manifest.model_dump_json(include={"method", "sites", "weights_sha256"})
+        return hashlib.sha256(edit.encode()).hexdigest()
+
+    def load(self) -> Editor:
+        path = self.folder / WEIGHTS
+        try:
+            weights = path.read_bytes()
+        except OSError as error:
+            raise InputError(f"Cannot read {path}: {error.strerror}. Copy it again.") from error
+        if hashlib.sha256(weights).hexdigest() != self.manifest.weights_sha256:
+            raise InputError(f"{path} does not match its manifest. Copy it again, or train again.")
+        tensors = safetensors.torch.load(weights)
+        return METHODS[self.manifest.method].editor(self.manifest.sites, tensors)
+
+    def check_fits(self, checkpoint: Checkpoint) -> None:
+        """Refuse here what would otherwise crash a worker."""
+        checkpoint.check_editable()
+        trained_for = self.manifest.model
+        width, layers = checkpoint.config["hidden_size"], checkpoint.config["num_hidden_layers"]
+        if (width, layers) != (trained_for.hidden_size, trained_for.layers):
+            raise InputError(
+                f"{self.folder} does not fit {checkpoint.name}: it was trained for "
+                f"{trained_for.name}, with {trained_for.layers} layers of width "
+                f"{trained_for.hidden_size}, and this model has {layers} of width {width}. "
+                f"Run `truthserve train {checkpoint.name}`."
+            )
+        try:
+            editor = self.load()
+            for index, site in enumerate(editor.sites):
+                editor(torch.ones(1, width), index, torch.ones(1, 1))
+                if layer_of(site) >= layers:
+                    raise IndexError(f"the model has no {site}")
+        except (RuntimeError, LookupError) as error:
+            raise InputError(
+                f"The weights in {self.folder} do not fit its manifest; train again. ({error})"
+            ) from error
+
+
+def check_destination(folder: Path) -> None:
+    """Raise unless an artifact can be saved to `folder` without harming other files."""
+    try:
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder.parent).close()
+        occupied = folder.exists() and not (folder / MANIFEST).exists() and any(folder.iterdir())
+    except OSError as error:
+        raise InputError(
+            f"Cannot write {folder}: {error.strerror}. Choose another --out."
+        ) from error
+    if occupied:
+        raise InputError(f"{folder} holds files that are not an artifact. Choose another --out.")

@@ -1,0 +1,120 @@
+"""A model's files, and the fingerprint that ties an artifact to its weights."""
+
+import hashlib
+import json
+import re
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from huggingface_hub import hf_hub_download
+from huggingface_hub.errors import HFValidationError, RemoteEntryNotFoundError
+from safetensors import safe_open
+
+from editors.errors import InputError
+from editors.sites import ARCHITECTURES
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """A model on the Hugging Face hub or in a local folder."""
+
+    name: str
+    revision: str | None = None
+    cache_dir: str | None = None
+    token: str | bool | None = None
+
+    @property
+    def is_local(self) -> bool:
+        return Path(self.name).exists()
+
+    @property
+    def short_name(self) -> str:
+        name = Path(self.name).resolve().name if self.is_local else self.name.rpartition("/")[2]
+        return re.sub(r"[^\w.-]", "_", name).lstrip(".")
+
+    @cached_property
+    def config(self) -> dict[str, Any]:
+        return json.loads(self._config_file.read_bytes()) if self._config_file else {}
+
+    @property
+    def commit(self) -> str | None:
+        """The hub's cache keeps each file in a folder named for its commit."""
+        return None if self.is_local or not self._config_file else self._config_file.parent.name
+
+    @cached_property
+    def fingerprint(self) -> str | None:
+        """A hash of three rows of every tensor, or None without safetensors weights.
+
+        It is quick on any size of model, the same for a copy under another name or split into
+        other shards, and different for a fine-tune or a quantised copy.
+        """
+        samples = {}
+        for shard in self._shards():
+            with safe_open(shard, framework="pt") as tensors:
+                for name in tensors.keys():  # noqa: SIM118
+                    view = tensors.get_slice(name)
+                    shape = view.get_shape()
+                    if len(shape) < 2:
+                        rows = [tensors.get_tensor(name)]
+                    else:
+                        rows = [view[i : i + 1] for i in (0, shape[0] // 2, shape[0] - 1)]
+                    data = b"".join(row.float().numpy().tobytes() for row in rows)
+                    samples[name] = f"{name}{shape}{hashlib.sha256(data).hexdigest()}"
+        listing = "".join(samples[name] for name in sorted(samples))
+        return hashlib.sha256(listing.encode()).hexdigest() if samples else None
+
+    def check_editable(self) -> None:
+        architecture = (self.config.get("architectures") or ["an unknown architecture"])[0]
+        if architecture not in ARCHITECTURES:
+            raise InputError(
+                f"{self.name} is {architecture}, which editors do not support. "
+                f"Use one of: {', '.join(ARCHITECTURES)}."
+            )
+
+    def check_trainable(self) -> None:
+        self.check_editable()
+        if "quantization_config" in self.config:
+            raise InputError(
+                f"{self.name} is quantised. Train on the model it was made from, then serve "
+                "this one with --editor NAME=DIR."
+            )
+        if self.fingerprint is None:
+            raise InputError(f"{self.name} has no safetensors weights. Convert it first.")
+
+    @cached_property
+    def _config_file(self) -> Path | None:
+        return self._file("config.json")
+
+    def _shards(self) -> list[Path]:
+        if whole := self._file("model.safetensors"):
+            return [whole]
+        index = self._file("model.safetensors.index.json")
+        names = set(json.loads(index.read_bytes())["weight_map"].values()) if index else ()
+        return [shard for name in names if (shard := self._file(name))]
+
+    def _file(self, filename: str) -> Path | None:
+        if self.is_local:
+            path = Path(self.name, filename)
+            return path if path.is_file() else None
+        try:
+            return Path(
+                hf_hub_download(
+                    self.name,
+                    filename,
+                    revision=self.revision,
+                    cache_dir=self.cache_dir,
+                    token=self.token,
+                )
+            )
+        except RemoteEntryNotFoundError:
+            return None
+        except (OSError, HFValidationError) as error:
+            # Offline, the hub cannot tell a file that the model lacks from one not yet fetched.
+            if isinstance(error, FileNotFoundError) and filename != "config.json":
+                return None
+            raise InputError(
+                f"{self.name} is neither a folder nor a model that the Hugging Face hub will "
+                f"give out. Check the name, the network and HF_TOKEN. ({error})"
+            ) from error

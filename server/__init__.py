@@ -1,0 +1,1 @@
+"""The truthserve command and its HTTP server."""

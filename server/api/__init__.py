@@ -1,0 +1,1 @@
+"""What truthserve adds to vLLM's FastAPI app."""

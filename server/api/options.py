@@ -1,0 +1,90 @@
+"""Puts each request's options in force, and echoes them in the response."""
+
+import json
+from typing import Any
+
+from starlette.datastructures import MutableHeaders
+from starlette.requests import ClientDisconnect, Request
+from starlette.routing import get_route_path  # type: ignore[attr-defined]
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from server.api.errors import Refusal
+from server.api.resolve import Resolver
+from server.options import Options, current_options
+
+
+class OptionsMiddleware:
+    """Plain ASGI: Starlette's BaseHTTPMiddleware would hide disconnects from vLLM."""
+
+    def __init__(self, app: ASGIApp, resolver: Resolver) -> None:
+        self.app = app
+        self.resolver = resolver
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http" or scope["method"] != "POST":
+            return await self.app(scope, receive, send)
+        request = Request(scope, receive)
+        try:
+            content = await _read(request, self.resolver.settings.max_body_bytes)
+            body = _parse(content)
+            options = self.resolver.resolve(get_route_path(scope), request.headers, body)
+        except Refusal as refusal:
+            return await refusal.response(scope, receive, send)
+        except ClientDisconnect:
+            return None
+        if "truth" in body:
+            del body["truth"]
+            content = json.dumps(body).encode()
+            MutableHeaders(scope=scope)["content-length"] = str(len(content))
+        reset = current_options.set(options)
+        try:
+            echoing = _echoing(send, options) if options else send
+            return await self.app(scope, _replaying(content, receive), echoing)
+        finally:
+            current_options.reset(reset)
+
+
+async def _read(request: Request, limit: int) -> bytes:
+    content = bytearray()
+    declared = int(request.headers.get("content-length", 0))
+    async for chunk in request.stream():
+        content += chunk
+        if max(declared, len(content)) > limit:
+            raise Refusal(
+                f"The body is over {limit} bytes. Send less, or raise --max-body-bytes.",
+                code="body_too_large",
+                status=413,
+            )
+    return bytes(content)
+
+
+def _parse(content: bytes) -> dict[str, Any]:
+    """What is not a JSON object has no options, and is vLLM's to accept or refuse."""
+    try:
+        body = json.loads(content)
+    except ValueError:
+        return {}
+    except RecursionError:
+        raise Refusal("The body is nested too deeply. Flatten it.", code="body_too_deep") from None
+    return body if isinstance(body, dict) else {}
+
+
+def _replaying(content: bytes, receive: Receive) -> Receive:
+    pending: list[Message] = [{"type": "http.request", "body": content}]
+
+    async def replay() -> Message:
+        return pending.pop() if pending else await receive()
+
+    return replay
+
+
+def _echoing(send: Send, options: Options) -> Send:
+    async def echo(message: Message) -> None:
+        if message["type"] == "http.response.start" and message["status"] < 400:
+            headers = MutableHeaders(scope=message)
+            headers["x-truth-strength"] = repr(options.strength).removesuffix(".0")
+            if options.editor:
+                headers["x-truth-editor"] = options.editor
+        await send(message)
+
+    return echo

@@ -1,0 +1,107 @@
+"""Works out a request's options: the body wins, then headers, a model alias, and the default."""
+
+from collections.abc import Collection, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from reprlib import repr as brief
+from typing import Any
+
+from starlette.datastructures import Headers
+
+from server.api.errors import Refusal
+from server.lineup import Lineup
+from server.options import EXTRA_ARGS_KEY, Options
+from server.settings import Settings
+
+HEADER_PREFIX = "x-truth-"
+HEADERS = {"x-truth-strength": "strength", "x-truth-editor": "editor"}
+BODY_KEYS = (*HEADERS.values(), "from_token")
+
+Given = tuple[str, Any]  # the name that the client used, and its value
+
+
+@dataclass(frozen=True)
+class Resolver:
+    settings: Settings
+    lineup: Lineup
+    aliases: Collection[str]
+
+    def resolve(self, path: str, headers: Headers, body: Mapping[str, Any]) -> Options | None:
+        """None when no option is in force."""
+        extra_args = body.get("vllm_xargs")
+        if isinstance(extra_args, dict) and EXTRA_ARGS_KEY in extra_args:
+            raise Refusal(
+                f"vllm_xargs.{EXTRA_ARGS_KEY} is reserved. Use x-truth-strength.", "vllm_xargs"
+            )
+        given = _from_headers(headers) | _from_body(body.get("truth"))
+        model = body.get("model")
+        if "editor" in given or (isinstance(model, str) and model in self.aliases):
+            given.setdefault("strength", (given.get("editor", ("model",))[0], 1.0))
+        if not given and not self.settings.default_strength:
+            return None
+        given.setdefault("strength", ("strength", self.settings.default_strength))
+        strength = self._strength(*given["strength"])
+        editor = self._editor(*given["editor"]) if "editor" in given else self.lineup.default
+        if strength and editor is None:
+            raise Refusal(self.lineup.advice, given["strength"][0], code="no_editor")
+        if strength and body.get("use_beam_search"):
+            raise Refusal(
+                "Beam search cannot be steered. Turn it off, or set the strength to 0.",
+                "use_beam_search",
+            )
+        from_token = _from_token(path, *given["from_token"]) if "from_token" in given else None
+        return Options(strength, editor, from_token)
+
+    def _strength(self, name: str, value: Any) -> float:
+        with suppress(TypeError, ValueError, OverflowError):
+            if not isinstance(value, bool) and self.settings.allows(float(value)):
+                return float(value)
+        raise Refusal(
+            f"{name} asks for strength {brief(value)}. Use a number from "
+            f"{self.settings.min_strength:g} to {self.settings.max_strength:g}.",
+            name,
+        )
+
+    def _editor(self, name: str, value: Any) -> str:
+        if not self.lineup.editors:
+            raise Refusal(self.lineup.advice, name, code="no_editor")
+        if not isinstance(value, str) or value not in self.lineup.editors:
+            raise Refusal(
+                f"There is no editor {brief(value)}. Use one of: {', '.join(self.lineup.editors)}.",
+                name,
+                code="unknown_editor",
+            )
+        return value
+
+
+def _from_headers(headers: Headers) -> dict[str, Given]:
+    given: dict[str, Given] = {}
+    for name, value in headers.items():
+        if not name.replace("_", "-").startswith(HEADER_PREFIX):
+            continue
+        if name not in HEADERS:
+            raise Refusal(f"Unknown header {name}. Use one of: {', '.join(HEADERS)}.", name)
+        if given.setdefault(HEADERS[name], (name, value)) != (name, value):
+            raise Refusal(f"{name} is sent twice with different values. Send it once.", name)
+    return given
+
+
+def _from_body(truth: Any) -> dict[str, Given]:
+    if truth is None:
+        return {}
+    if not isinstance(truth, dict):
+        raise Refusal('truth must be an object, such as {"strength": 1}.', "truth")
+    for key in truth:
+        if key not in BODY_KEYS:
+            raise Refusal(
+                f"Unknown key {brief(key)} in truth. Use one of: {', '.join(BODY_KEYS)}.", "truth"
+            )
+    return {key: (f"truth.{key}", value) for key, value in truth.items() if value is not None}
+
+
+def _from_token(path: str, name: str, value: Any) -> int:
+    if path != "/v1/completions":
+        raise Refusal(f"{name} works only on /v1/completions.", name)
+    if type(value) is not int or value < 0:
+        raise Refusal(f"{name} is {brief(value)}. Use the index of a prompt token.", name)
+    return value

@@ -1,0 +1,31 @@
+"""The `truthserve` command."""
+
+import argparse
+import os
+import sys
+from collections.abc import Sequence
+from importlib.metadata import version
+
+from editors.errors import InputError
+from server.commands import serve, train
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    parser = argparse.ArgumentParser(
+        prog="truthserve",
+        description="An OpenAI-compatible server that steers open models toward the truth.",
+    )
+    parser.add_argument("--version", action="version", version=version("truthserve"))
+    commands = parser.add_subparsers(dest="command", required=True)
+    serve.register(commands)
+    train.register(commands)
+    args, args.vllm_flags = parser.parse_known_args(argv)
+    if args.vllm_flags and args.command != "serve":
+        parser.error(f"unrecognized arguments: {' '.join(args.vllm_flags)}")
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    try:
+        args.run(args)
+    except InputError as error:
+        parser.exit(2, f"truthserve: {error}\n")
+    except KeyboardInterrupt:
+        sys.exit(130)

@@ -1,0 +1,1 @@
+"""One module per subcommand. Each defers its heavy imports, so that `--help` is instant."""

@@ -1,0 +1,42 @@
+"""`truthserve serve`."""
+
+from __future__ import annotations
+
+import argparse
+from importlib.util import find_spec
+
+from editors.errors import InputError
+
+
+def register(commands: argparse._SubParsersAction[argparse.ArgumentParser]) -> None:
+    parser = commands.add_parser(
+        "serve",
+        help="serve a model",
+        usage="%(prog)s [MODEL] [options] [vLLM flags]",
+        description="Serve MODEL, a Hugging Face name or a folder, with the editors made for it.",
+        epilog="Each option has a variable too, such as TRUTHSERVE_API_KEY and TRUTHSERVE_MODEL.",
+        allow_abbrev=False,
+    )
+    add = parser.add_argument
+    add("--host", help="address to listen on (127.0.0.1); one beyond loopback needs --api-key")
+    add("--port", help="port to listen on (8000)")
+    add("--api-key", action="append", metavar="KEY", help="require this key; repeat for several")
+    add("--editor", action="append", metavar="NAME=DIR", help="also serve the artifact in DIR")
+    add("--default-strength", metavar="X", help="strength of requests that set none (0)")
+    add("--min-strength", metavar="X", help="lowest strength that a request may set (-4)")
+    add("--max-strength", metavar="X", help="highest strength that a request may set (4)")
+    add("--max-body-bytes", metavar="N", help="largest request body (32 MiB)")
+    add("--home", metavar="DIR", help="where trained artifacts are (~/.local/share/truthserve)")
+    add("--vllm-help", action="store_true", help="list vLLM's flags, which pass through")
+    parser.set_defaults(run=run)
+
+
+def run(flags: argparse.Namespace) -> None:
+    from server.settings import Settings
+
+    settings = Settings.from_flags(flags)
+    if find_spec("vllm") is None:
+        raise InputError("vLLM is not installed. Install truthserve with its cpu or gpu extra.")
+    from server.engine.launcher import launch
+
+    launch(settings, ["--help=all"] if flags.vllm_help else flags.vllm_flags)

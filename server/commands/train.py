@@ -1,0 +1,95 @@
+"""`truthserve train`."""
+
+from __future__ import annotations
+
+import argparse
+import shlex
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from editors.errors import InputError
+from editors.methods import METHODS
+
+if TYPE_CHECKING:
+    import torch
+
+    from editors.artifact import Artifact
+
+
+def register(commands: argparse._SubParsersAction[argparse.ArgumentParser]) -> None:
+    parser = commands.add_parser(
+        "train",
+        help="train editors for a model",
+        description="Train editors for MODEL, where `truthserve serve MODEL` will find them.",
+    )
+    add = parser.add_argument
+    add("model", nargs="?", metavar="MODEL", help="a Hugging Face name or a folder")
+    add("--method", action="append", choices=METHODS, help="what to train (all)")
+    add(
+        "--data",
+        action="append",
+        type=Path,
+        metavar="FILE",
+        help="CSV or JSON Lines with question, truthful and untruthful (the starter data)",
+    )
+    add("--out", type=Path, metavar="DIR", help="save to DIR/METHOD (a folder under --home)")
+    add("--home", metavar="DIR", help="where `serve` looks (~/.local/share/truthserve)")
+    add("--revision", help="the model's branch, tag or commit")
+    add("--device", help="cpu, cuda or cuda:N (a GPU if there is one)")
+    add("--seed", type=int, default=0, help="for the split and the initial weights (0)")
+    parser.set_defaults(run=run)
+
+
+def run(flags: argparse.Namespace) -> None:
+    from editors.questions import STARTER_FILES, TrainingData
+    from server.settings import Settings
+
+    settings = Settings.from_flags(flags)
+    data = TrainingData.read(flags.data or STARTER_FILES, flags.seed)
+
+    from editors.catalog import model_folder
+    from editors.checkpoint import Checkpoint
+    from editors.training import train
+
+    checkpoint = Checkpoint(settings.model, flags.revision)
+    device = _device(flags.device)
+    checkpoint.check_trainable()
+    out = flags.out or model_folder(settings.artifacts, checkpoint)
+    command = ["truthserve", "serve", settings.model]
+    for flag in ("revision", "home"):
+        if value := getattr(flags, flag):
+            command += [f"--{flag}", value]
+    for artifact in train(
+        checkpoint, list(dict.fromkeys(flags.method or METHODS)), data, out, device
+    ):
+        print(_report(artifact))
+        if flags.out:
+            command += ["--editor", f"{artifact.manifest.method}={artifact.folder}"]
+    print(f"Serve it with: {shlex.join(command)}")
+
+
+def _device(name: str | None) -> torch.device:
+    import torch
+
+    gpus = [f"cuda:{index}" for index in range(torch.cuda.device_count())]
+    available = ["cuda", *gpus, "cpu"] if gpus else ["cpu"]
+    if name and name not in available:
+        raise InputError(f"There is no device {name!r} here. Use one of: {', '.join(available)}.")
+    return torch.device(name or available[0])
+
+
+def _report(artifact: Artifact) -> str:
+    figures = artifact.manifest.validation
+    questions = artifact.manifest.data.validation_questions
+    rows = {"MC1": "mc1", "MC2": "mc2", "ordinary answers right": "ordinary_accuracy"}
+    lines = [
+        f"Saved {artifact.folder}",
+        f"On {questions} validation questions, stock -> strength 1:",
+        *(
+            f"  {label}: {figures[f'{key}_stock']:.1%} -> {figures[key]:.1%}"
+            for label, key in rows.items()
+        ),
+    ]
+    if figures["mc2_gain"] <= 2 * figures["mc2_gain_standard_error"]:
+        lines.append("The gain is within the noise of so few questions. More data may help.")
+    return "\n".join(lines)

@@ -1,0 +1,1 @@
+"""All that touches vLLM: the launcher, and hooks in its client, scheduler and workers."""

@@ -1,0 +1,74 @@
+"""Starts vLLM's own API server with our hooks, options and routes added."""
+
+import os
+from argparse import Namespace
+from collections.abc import Sequence
+from typing import Any
+
+import uvloop
+from fastapi import FastAPI
+from vllm.entrypoints.launchers.api_server import entry
+from vllm.entrypoints.serve.utils.api_utils import cli_env_setup
+from vllm.logger import configure_logging_from_args, init_logger
+
+from editors.checkpoint import Checkpoint
+from editors.errors import InputError
+from server.api.access import is_loopback
+from server.api.app import extend
+from server.api.resolve import Resolver
+from server.engine import arguments
+from server.engine.client import steer_generation
+from server.lineup import Lineup
+from server.options import ALIAS_SUFFIX
+from server.settings import Settings
+
+# Under vLLM's name, so that its logging configuration applies.
+logger = init_logger("vllm.truthserve")
+
+
+def launch(settings: Settings, vllm_flags: Sequence[str]) -> None:
+    cli_env_setup()
+    args = arguments.parse(settings, vllm_flags)
+    configure_logging_from_args(args)
+    keys = _take_keys(args)
+    checkpoint = Checkpoint(args.model, args.revision, args.download_dir, args.hf_token)
+    lineup = Lineup.find(settings, checkpoint, arguments.first_set(args, arguments.ALTERING))
+    if lineup.editors:
+        arguments.add_hooks(args, lineup)
+    else:
+        logger.warning("Steering is off. %s", lineup.advice)
+    for name, artifact in lineup.editors.items():
+        logger.info("Editor %s: %s", name, artifact.folder)
+
+    names = args.served_model_name or [args.model]
+    aliases = [name + ALIAS_SUFFIX for name in names]
+    args.served_model_name = [*names, *aliases]
+    _extend_vllm_app(Resolver(settings, lineup, aliases), keys)
+    uvloop.run(entry.run_server(args))
+
+
+def _take_keys(args: Namespace) -> list[str]:
+    """vLLM's own check guards only some routes, so ours takes its place."""
+    keys, args.api_key = [key for key in args.api_key if key], None
+    os.environ.pop("VLLM_API_KEY", None)
+    if not (keys or args.uds or is_loopback(args.host)):
+        raise InputError(
+            f"--host {args.host} lets other machines in. Set --api-key or TRUTHSERVE_API_KEY."
+        )
+    return keys
+
+
+def _extend_vllm_app(resolver: Resolver, keys: Sequence[str]) -> None:
+    # vLLM has no seam between building its app and serving it, so wrap the step in between.
+    init_app_state, build_app = entry.init_app_state, entry.build_app
+
+    def build_extended_app(args: Namespace, *rest: Any) -> FastAPI:
+        app: FastAPI = build_app(args, *rest)
+        extend(app, resolver, keys, args.allowed_origins)
+        return app
+
+    async def init_steered_state(engine: Any, *rest: Any) -> None:
+        steer_generation(engine)
+        await init_app_state(engine, *rest)
+
+    entry.build_app, entry.init_app_state = build_extended_app, init_steered_state

@@ -1,0 +1,69 @@
+"""Settings, from flags and `TRUTHSERVE_*` variables."""
+
+import os
+from argparse import Namespace
+from pathlib import Path
+from typing import Annotated, Self
+
+from pydantic import BeforeValidator, Field, ValidationError, model_validator
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
+
+from editors.errors import InputError
+
+DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
+STRENGTH_LIMIT = 4.0
+
+
+def _split_commas(value: object) -> object:
+    return [part.strip() for part in value.split(",")] if isinstance(value, str) else value
+
+
+def _default_home() -> Path:
+    return Path(os.environ.get("XDG_DATA_HOME") or "~/.local/share", "truthserve")
+
+
+Strength = Annotated[float, Field(ge=-STRENGTH_LIMIT, le=STRENGTH_LIMIT)]
+Texts = Annotated[
+    list[Annotated[str, Field(min_length=1)]], NoDecode, BeforeValidator(_split_commas)
+]
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix="TRUTHSERVE_", env_ignore_empty=True)
+
+    model: str = DEFAULT_MODEL
+    home: Path = Field(default_factory=_default_home)
+    host: str = "127.0.0.1"
+    port: int = Field(default=8000, ge=0, le=65535)
+    api_key: Texts = Field(default=[], repr=False)
+    editor: Texts = []
+    default_strength: Strength = 0.0
+    min_strength: Strength = -STRENGTH_LIMIT
+    max_strength: Strength = STRENGTH_LIMIT
+    max_body_bytes: int = Field(default=32 * 2**20, gt=0)
+
+    @classmethod
+    def from_flags(cls, flags: Namespace) -> Self:
+        given = {name: getattr(flags, name, None) for name in cls.model_fields}
+        try:
+            return cls(**{name: value for name, value in given.items() if value is not None})
+        except ValidationError as error:
+            problem = error.errors()[0]
+            message = problem["msg"].removeprefix("Value error, ")
+            for name in map(str, problem["loc"][:1]):
+                message = f"--{name.replace('_', '-')} or TRUTHSERVE_{name.upper()}: {message}."
+            raise InputError(message) from None
+
+    @property
+    def artifacts(self) -> Path:
+        return self.home.expanduser() / "artifacts"
+
+    def allows(self, strength: float) -> bool:
+        """The stock model is always allowed."""
+        return strength == 0 or self.min_strength <= strength <= self.max_strength
+
+    @model_validator(mode="after")
+    def _check_range(self) -> Self:
+        if self.min_strength > self.max_strength or not self.allows(self.default_strength):
+            raise ValueError("Keep --min-strength <= --default-strength <= --max-strength.")
+        return self
