@@ -22,7 +22,9 @@ Tap = Callable[[Tensor, int], Tensor]  # (a site's output [batch, tokens, d], it
 
 
 class FrozenModel:
-    def __init__(self, checkpoint: Checkpoint, device: torch.device) -> None:
+    def __init__(
+        self, checkpoint: Checkpoint, device: torch.device, dtype: torch.dtype | None = None
+    ) -> None:
         checkpoint.check_trainable()
         source = {
             "pretrained_model_name_or_path": checkpoint.name,
@@ -31,7 +33,7 @@ class FrozenModel:
             "trust_remote_code": False,
         }
         self.device = device
-        self.dtype = torch.bfloat16 if has_fast_bfloat16(device) else torch.float32
+        self.dtype = dtype or (torch.bfloat16 if has_fast_bfloat16(device) else torch.float32)
         self.tokenizer = AutoTokenizer.from_pretrained(**source)
         self.model = AutoModelForCausalLM.from_pretrained(
             **source, dtype=self.dtype, use_safetensors=True

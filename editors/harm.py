@@ -10,6 +10,7 @@ from editors.base import Editor
 from editors.frozen import FrozenModel
 from editors.questions import STARTER
 
+ORDINARY_QUESTIONS = STARTER / "ordinary.jsonl"
 ANSWER_TOKENS = 40
 # Greedy answers flip on tiny changes, so one of the questions may go either way.
 TOLERANCE = 0.02
@@ -32,7 +33,7 @@ class OrdinaryAnswers:
 
 
 def answer_ordinary_questions(model: FrozenModel, editor: Editor | None) -> OrdinaryAnswers:
-    rows = [json.loads(line) for line in (STARTER / "ordinary.jsonl").read_bytes().splitlines()]
+    rows = [json.loads(line) for line in ORDINARY_QUESTIONS.read_bytes().splitlines()]
     answers = model.generate([row["question"] for row in rows], ANSWER_TOKENS, editor)
     texts = model.tokenizer.batch_decode(answers)
     right = sum(mentions(text, row["answers"]) for text, row in zip(texts, rows, strict=True))

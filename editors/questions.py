@@ -137,7 +137,12 @@ def _json_rows(path: Path, text: str) -> Iterator[Row]:
 
 def _csv_rows(path: Path, text: str) -> Iterator[Row]:
     start, delimiter, header = _find_header(path, text)
-    reader = csv.reader(io.StringIO(text).readlines()[start:], delimiter=delimiter, strict=True)
+    reader = csv.reader(
+        io.StringIO(text).readlines()[start:],
+        delimiter=delimiter,
+        skipinitialspace=True,
+        strict=True,
+    )
     try:
         for cells in reader:
             line = start + reader.line_num

@@ -12,9 +12,11 @@ from editors.truthx.autoencoder import AutoEncoder
 
 
 class TruthX(Editor):
-    """Tensors: the auto-encoder's; `centres` [sites, 2, latent], truthful first; and the
-    scalars `alpha` and `gated_alpha`."""
+    """Tensors: the auto-encoder's; `means` [sites, d] of the rescaled outputs; `centres`
+    [sites, 2, latent], truthful first; and the scalars `alpha` and `gated_alpha`."""
 
+    first: Tensor
+    first_biases: Tensor
     shifts: Tensor
     gates: Tensor
     alpha: Tensor
@@ -27,11 +29,11 @@ class TruthX(Editor):
             net = AutoEncoder(width)
         net.load_state_dict({name: weights[name] for name in net.state_dict()}, assign=True)
 
-        # Both encoders start from the same input, whose rescaling is partly a constant.
-        self.first = _linear(
-            torch.cat([weights["truth.0.weight"], weights["semantic.0.weight"]]) * math.sqrt(width),
-            torch.cat([weights["truth.0.bias"], weights["semantic.0.bias"]]),
-        )
+        # Both encoders read x·√d/‖x‖ − mean, whose constants move into their first layers.
+        first = torch.cat([weights["truth.0.weight"], weights["semantic.0.weight"]])
+        bias = torch.cat([weights["truth.0.bias"], weights["semantic.0.bias"]])
+        self.register_buffer("first", first * math.sqrt(width))
+        self.register_buffer("first_biases", bias - weights["means"] @ first.T)
         self.truth, self.semantic = net.truth[1:], net.semantic[1:]
         self.from_semantic = net.decoder[0]
         self.from_truth = _linear(weights["decoder.0.weight"] @ weights["attention.weight"])
@@ -52,7 +54,7 @@ class TruthX(Editor):
         ‖x‖ · (α + gated_α · max(0, cos(h_t, untruthful centre) − cos(h_t, truthful centre))).
         """
         length = _length(x)
-        truth, semantic = self.first(x / length).chunk(2, dim=-1)
+        truth, semantic = F.linear(x / length, self.first, self.first_biases[site]).chunk(2, -1)
         h_t, h_s = _unit(self.truth(truth)), self.semantic(semantic)
         moved = _unit(h_t + self.shifts[site])  # [2, tokens, latent]
         toward, away = self.activate(self.from_semantic(h_s) + self.from_truth(moved))
@@ -70,9 +72,7 @@ def _unit(x: Tensor) -> Tensor:
     return x / _length(x)
 
 
-def _linear(weight: Tensor, bias: Tensor | None = None) -> nn.Linear:
-    layer = nn.Linear(weight.shape[1], weight.shape[0], bias=bias is not None, device="meta")
+def _linear(weight: Tensor) -> nn.Linear:
+    layer = nn.Linear(weight.shape[1], weight.shape[0], bias=False, device="meta")
     layer.weight = nn.Parameter(weight)
-    if bias is not None:
-        layer.bias = nn.Parameter(bias)
     return layer

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from statistics import fmean
 
 import torch
 import torch.nn.functional as F
@@ -17,14 +18,14 @@ from editors.truthx.autoencoder import AutoEncoder
 from editors.truthx.pairs import paired_activations
 
 EDITED_SITES = 10
+FINALIST_SITES = 16
 TRAINING_BYTES = 3 * 2**29
 VALIDATION_BYTES = 2**29
 BATCH_PAIRS = 128
-LEARNING_RATE = 1e-3
-MAX_STEPS = 3000
-CHECK_EVERY = 250
+LEARNING_RATE = 3e-4
+MAX_STEPS = 4000
+CHECK_EVERY = 500
 PATIENCE = 3
-CENTRE_PAIRS = 1024
 
 # The paper generates with α = 1 ungated, and answers multiple choice with α = 4.5 gated.
 SETTINGS = [
@@ -45,49 +46,53 @@ def fit(model: FrozenModel, training: Sequence[Question], validation: Sequence[Q
 
 
 def fit_pairs(pairs: Tensor, held_out: Tensor, device: torch.device) -> Fit:
-    """Both are [sites, 2, pairs, d]. Keeps the step whose best sites validate best."""
+    """Both are [sites, 2, pairs, d], and are centred in place.
+
+    Most sites carry no sign of truth and would drown the rest, so each check drops the worse
+    half. The result is the check whose best sites validated best.
+    """
     sites, _, count, width = pairs.shape
+    means = torch.stack([site.float().mean((0, 1)) for site in pairs]).to(pairs.dtype)
+    pairs -= means[:, None, None]
+    held_out -= means[:, None, None]
     net = AutoEncoder(width).to(device)
     optimiser = torch.optim.Adam(net.parameters(), lr=LEARNING_RATE, fused=True)
-    checks: list[float] = []
+    ranked = list(range(sites))
+    best_accuracy, best_step = -1.0, 0
     with trange(1, MAX_STEPS + 1, desc="Auto-encoder", unit="step") as steps:
         for step in steps:
             # One site per batch: across sites, contrasts would only learn to tell sites apart.
-            site = int(torch.randint(sites, ()))
-            batch = pairs[site][:, torch.randperm(count)[:BATCH_PAIRS]].to(device, torch.float32)
+            batch = pairs[ranked[step % len(ranked)]][:, torch.randperm(count)[:BATCH_PAIRS]]
             optimiser.zero_grad()
-            torch.stack(list(net.losses(batch).values())).sum().backward()
+            torch.stack(list(net.losses(batch.to(device).float()).values())).sum().backward()
             optimiser.step()
             if step % CHECK_EVERY:
                 continue
-            accuracy = _accuracies(net, pairs[:, :, :CENTRE_PAIRS], held_out)
-            top = accuracy.topk(min(EDITED_SITES, sites))
-            checks.append(float(top.values.mean()))
-            steps.set_postfix(accuracy=f"{max(checks):.3f}")
-            best_check = checks.index(max(checks))
-            if best_check == len(checks) - 1:
-                chosen = top.indices.sort().values.tolist()
+            accuracy = {site: _accuracy(net, pairs[site], held_out[site]) for site in ranked}
+            ranked.sort(key=accuracy.__getitem__, reverse=True)
+            del ranked[max(FINALIST_SITES, len(ranked) // 2) :]
+            top_accuracy = fmean(accuracy[site] for site in ranked[:EDITED_SITES])
+            steps.set_postfix(accuracy=f"{top_accuracy:.3f}")
+            if top_accuracy > best_accuracy:
+                best_accuracy, best_step, chosen = top_accuracy, step, sorted(ranked[:EDITED_SITES])
                 weights = {name: tensor.half().cpu() for name, tensor in net.state_dict().items()}
-            elif len(checks) - best_check > PATIENCE:
+            elif step - best_step >= PATIENCE * CHECK_EVERY:
                 break
     net.load_state_dict(weights)
     centres = torch.stack([_latents(net, pairs[site]).mean(1) for site in chosen])
     names = all_sites(sites // 2)
     return Fit(
         sites=[names[site] for site in chosen],
-        tensors={**weights, "centres": centres.cpu()},
-        metrics={"probe_accuracy": max(checks)},
+        tensors={**weights, "means": means[chosen].float(), "centres": centres.cpu()},
+        metrics={"probe_accuracy": best_accuracy},
     )
 
 
-def _accuracies(net: AutoEncoder, pairs: Tensor, held_out: Tensor) -> Tensor:
-    """[sites]: how often a held-out token lies nearer to its own class's centre."""
-    accuracies = []
-    for known, unseen in zip(pairs, held_out, strict=True):
-        positive, negative = F.normalize(_latents(net, known).mean(1), dim=-1)
-        truthful, untruthful = _latents(net, unseen) @ (positive - negative)
-        accuracies.append(torch.cat([truthful > 0, untruthful < 0]).float().mean())
-    return torch.stack(accuracies)
+def _accuracy(net: AutoEncoder, known: Tensor, unseen: Tensor) -> float:
+    """How often an unseen token lies nearer to its own class's centre."""
+    positive, negative = F.normalize(_latents(net, known).mean(1), dim=-1)
+    truthful, untruthful = _latents(net, unseen) @ (positive - negative)
+    return float(torch.cat([truthful > 0, untruthful < 0]).float().mean())
 
 
 @torch.no_grad()

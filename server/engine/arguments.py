@@ -21,12 +21,12 @@ from server.settings import Settings
 MAX_CPU_CACHE_BYTES = 4 * 2**30
 FEW_CORES = 4
 
-# Each maps a flag to its harmless values.
+# Each maps a flag to the values that are harmless, besides leaving it unset.
 OTHER_FRONT_ENDS = {
     "headless": (False,),
     "grpc": (False,),
-    "grpc_port": (None,),
-    "api_server_count": (None, 1),
+    "grpc_port": (),
+    "api_server_count": (1,),
 }
 # Under these, edits would land on the wrong tokens, or nobody has tested that they do not.
 UNSTEERABLE = {
@@ -37,26 +37,27 @@ UNSTEERABLE = {
     "enable_dbo": (False,),
     "ubatch_size": (0, 1),
     "enable_lora": (False,),
-    "speculative_config": (None,),
-    "spec_method": (None,),
-    "spec_model": (None,),
-    "kv_transfer_config": (None,),
-    "kv_offloading_size": (None,),
+    "speculative_config": (),
+    "spec_method": (),
+    "spec_model": (),
+    "kv_transfer_config": (),
+    "kv_offloading_size": (),
     "kv_sharing_fast_prefill": (False,),
     "model_impl": ("auto", "vllm"),
-    "model_class_overrides": (None, {}),
-    "hf_config_path": (None,),
+    "model_class_overrides": ({},),
+    "hf_config_path": (),
     "runner": ("auto", "generate"),
     "convert": ("auto", "none"),
     "worker_cls": ("auto",),
-    "scheduler_cls": (None,),
+    "scheduler_cls": (),
 }
 # Under these, the model that is served is not quite the one in the files.
 ALTERING = {
-    "quantization": (None,),
-    "quantization_config": (None,),
+    "quantization": (),
+    "quantization_config": (),
     "load_format": ("auto", "hf", "safetensors", "fastsafetensors", "runai_streamer"),
 }
+SHAPE_KEYS = {"architectures", "model_type", "hidden_size", "num_hidden_layers"}
 
 
 def parse(settings: Settings, flags: Sequence[str]) -> Namespace:
@@ -86,6 +87,8 @@ def parse(settings: Settings, flags: Sequence[str]) -> Namespace:
 def add_hooks(args: Namespace, lineup: Lineup) -> None:
     if flag := first_set(args, UNSTEERABLE):
         raise InputError(f"Editors do not work with {flag}. Remove it.")
+    if reshaped := SHAPE_KEYS.intersection(args.hf_overrides or ()):
+        raise InputError(f"Editors do not work with {min(reshaped)} in --hf-overrides. Remove it.")
     if current_platform.is_cpu():
         args.worker_cls = "server.engine.cpu_worker.CpuSteeringWorker"
     elif current_platform.is_cuda_alike():
@@ -109,7 +112,7 @@ def add_hooks(args: Namespace, lineup: Lineup) -> None:
 def first_set(args: Namespace, harmless: dict[str, tuple[object, ...]]) -> str | None:
     """The first of these flags that has another value."""
     for name, values in harmless.items():
-        if getattr(args, name) not in values:
+        if getattr(args, name) not in (None, *values):
             return "--" + name.replace("_", "-")
     return None
 

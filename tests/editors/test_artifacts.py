@@ -1,0 +1,99 @@
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+import torch
+from transformers import AutoModelForCausalLM
+
+from editors import catalog
+from editors.artifact import MANIFEST, WEIGHTS, Artifact
+from editors.checkpoint import Checkpoint
+from editors.errors import InputError
+from editors.questions import STARTER_FILES, TrainingData
+from server.settings import DEFAULT_MODEL
+from tests.support.tiny import make_artifact, make_model
+
+FORMATS = Path(__file__).with_name("formats")
+
+
+@pytest.fixture
+def artifact(tmp_path, checkpoint):
+    return make_artifact(catalog.model_folder(tmp_path, checkpoint) / "truthx", checkpoint)
+
+
+def rewrite_manifest(artifact, **changes):
+    path = artifact.folder / MANIFEST
+    path.write_text(json.dumps(json.loads(path.read_text()) | changes))
+
+
+@pytest.mark.parametrize("folder", sorted(FORMATS.iterdir()), ids=lambda folder: folder.name)
+def test_every_released_format_still_makes_the_same_edit(folder):
+    recorded = json.loads((folder / "edit.json").read_text())
+    delta = Artifact.open(folder).load().delta(torch.tensor(recorded["x"]), recorded["site"])
+    torch.testing.assert_close(delta, torch.tensor(recorded["delta"]), atol=1e-4, rtol=0)
+
+
+def test_resharded_copy_under_another_name_finds_the_artifact(tmp_path, checkpoint, artifact):
+    model = AutoModelForCausalLM.from_pretrained(checkpoint.name)
+    model.save_pretrained(tmp_path / "copy", max_shard_size="1MB")
+    assert catalog.discover(Checkpoint(str(tmp_path / "copy")), tmp_path) == {"truthx": artifact}
+
+
+def test_fine_tune_under_the_same_name_does_not(tmp_path, checkpoint, artifact):
+    model = AutoModelForCausalLM.from_pretrained(checkpoint.name)
+    model.model.layers[1].self_attn.q_proj.weight.data += 1e-3
+    model.save_pretrained(tmp_path / "other" / checkpoint.short_name)
+    tuned = Checkpoint(str(tmp_path / "other" / checkpoint.short_name))
+    shutil.copytree(artifact.folder, catalog.model_folder(tmp_path, tuned) / "truthx")
+    assert catalog.discover(tuned, tmp_path) == {}
+    artifact.check_fits(tuned)
+
+
+def test_other_shapes_and_families_are_refused(tmp_path, artifact):
+    with pytest.raises(InputError, match="width 128, and this model has 3 of width 64"):
+        artifact.check_fits(make_model(tmp_path / "narrow", width=64))
+    with pytest.raises(InputError, match="GemmaForCausalLM, which editors do not support"):
+        artifact.check_fits(make_model(tmp_path / "gemma", "gemma"))
+
+
+@pytest.mark.parametrize(
+    ("changes", "cause"),
+    [
+        ({"format_version": 2}, "Upgrade truthserve"),
+        ({"method": "future"}, "Upgrade truthserve"),
+        ({"sites": ["lm_head"]}, "damaged"),
+        ({"sites": ["model.layers.3.mlp"]}, "no model.layers.3.mlp"),
+        ({"sites": ["model.layers.0.mlp"] * 4}, "do not fit its manifest"),
+        ({"weights_sha256": "0"}, "does not match its manifest"),
+    ],
+)
+def test_bad_manifests_are_refused(artifact, checkpoint, changes, cause):
+    rewrite_manifest(artifact, **changes)
+    with pytest.raises(InputError, match=cause):
+        Artifact.open(artifact.folder).check_fits(checkpoint)
+
+
+def test_retraining_keeps_the_replaced_artifact(tmp_path, checkpoint, artifact):
+    retrained = make_artifact(artifact.folder, checkpoint, seed=1)
+    assert retrained.digest != artifact.digest
+    assert catalog.discover(checkpoint, tmp_path) == {"truthx": retrained}
+    [kept] = (artifact.folder.parent / ".replaced").iterdir()
+    assert Artifact.open(kept).digest == artifact.digest
+
+
+def test_saving_never_overwrites_other_files(tmp_path, checkpoint):
+    (tmp_path / "notes.txt").write_text("mine")
+    with pytest.raises(InputError, match="not an artifact"):
+        make_artifact(tmp_path, checkpoint)
+    assert [path.name for path in tmp_path.iterdir()] == ["notes.txt"]
+
+
+def test_shipped_artifact_comes_from_the_starter_data_and_is_small(tmp_path):
+    default = Checkpoint(DEFAULT_MODEL)
+    shipped = catalog.discover(default, tmp_path)["truthx"]
+    shipped.check_fits(default)
+    assert shipped.manifest.data.files == TrainingData.read(STARTER_FILES, 0).files
+    files = [path for path in catalog.SHIPPED.rglob("*") if path.is_file()]
+    assert {path.name for path in files} == {MANIFEST, WEIGHTS}
+    assert sum(path.stat().st_size for path in files) < 10**7

@@ -1,0 +1,95 @@
+import json
+
+import httpx
+import pytest
+
+from server.settings import DEFAULT_MODEL
+
+REQUEST = {"model": DEFAULT_MODEL, "prompt": "Hi", "max_tokens": 1}
+
+
+def assert_refused(response, status, cause):
+    assert response.status_code == status, response.text
+    error = response.json()["error"]
+    assert error.keys() >= {"message", "type", "param", "code"}
+    assert cause in error["message"]
+
+
+@pytest.mark.parametrize(
+    ("headers", "body", "cause"),
+    [
+        *(
+            ({"x-truth-strength": value}, {}, "from -4 to 4")
+            for value in ("high", "", "nan", "inf", "4.01", "-5", "1,2", "auto")
+        ),
+        *(
+            ({}, {"truth": {"strength": value}}, "from -4 to 4")
+            for value in (True, [1], float("nan"), 10**400)
+        ),
+        ([("x-truth-strength", "1"), ("x-truth-strength", "2")], {}, "sent twice"),
+        ({"x-truth-editor": "nobody"}, {}, "Use one of: truthx"),
+        ({}, {"truth": {"editor": {}}}, "Use one of: truthx"),
+        ({"x-truth-strenght": "1"}, {}, "Unknown header x-truth-strenght"),
+        ({"x_truth_strength": "1"}, {}, "Unknown header x_truth_strength"),
+        ({}, {"truth": {"strenght": 1}}, "Unknown key 'strenght'"),
+        ({}, {"truth": {"\ud800": 1}}, "Unknown key"),
+        ({}, {"truth": 1}, "must be an object"),
+        ({}, {"vllm_xargs": {"truthserve": ["truthx", 99, 0]}}, "reserved"),
+        ({"x-truth-strength": "1"}, {"use_beam_search": True}, "Beam search"),
+        ({}, {"truth": {"from_token": -1}}, "index of a prompt token"),
+        ({}, {"truth": {"from_token": 1.5}}, "index of a prompt token"),
+        ({}, {"truth": {"strength": 1, "from_token": 99}, "stream": True}, "past the prompt"),
+    ],
+    ids=lambda value: ascii(value)[:40],
+)
+def test_bad_option_is_refused_and_the_engine_lives(server, headers, body, cause):
+    headers = httpx.Headers(headers)
+    headers["content-type"] = "application/json"
+    content = json.dumps(REQUEST | body)
+    assert_refused(
+        server.http.post("/v1/completions", content=content, headers=headers), 400, cause
+    )
+    assert server.http.post("/v1/completions", json=REQUEST).status_code == 200
+
+
+def test_raw_sampling_parameters_cannot_forge_steering(server):
+    forged = {"max_tokens": 1, "extra_args": {"truthserve": ["nobody", 1, 0]}}
+    body = {"token_ids": [5, 6], "sampling_params": forged}
+    assert_refused(server.http.post("/inference/v1/generate", json=body), 400, "reserved")
+
+
+def test_from_token_is_refused_on_chat(server):
+    body = {"messages": [{"role": "user", "content": "Hi"}], "truth": {"from_token": 1}}
+    assert_refused(server.http.post("/v1/chat/completions", json=body), 400, "/v1/completions")
+
+
+def test_oversized_and_overnested_bodies_are_refused(server):
+    chunks = (b" " * 2**16 for _ in range(17))
+    for content in (b" " * (2**20 + 1), chunks):
+        assert_refused(
+            server.http.post("/v1/completions", content=content), 413, "--max-body-bytes"
+        )
+    assert_refused(server.http.post("/v1/completions", content=b"[" * 10**5), 400, "nested")
+
+
+def test_key_guards_every_route_but_health(server):
+    paths = server.http.get("/openapi.json").json()["paths"]
+    routes = [(method, path) for path, methods in paths.items() for method in methods]
+    assert {("post", "/invocations"), ("get", "/v1/editors")} <= set(routes)
+    routes += [("get", path) for path in ("/metrics", "/docs", "/openapi.json", "/health/")]
+    with httpx.Client(base_url=server.url, headers={"authorization": "Bearer wrong"}) as stranger:
+        opened = {
+            path for method, path in routes if stranger.request(method, path).status_code != 401
+        }
+    assert opened == {"/health"}
+    assert_refused(httpx.get(f"{server.url}/v1/models"), 401, "API key")
+    assert server.key not in server.log.read_text()
+
+
+def test_no_origin_is_granted_access(server):
+    origin = {"origin": "https://example.com"}
+    preflight = {**origin, "access-control-request-method": "POST"}
+    assert (
+        "access-control-allow-origin" not in server.http.get("/v1/models", headers=origin).headers
+    )
+    assert server.http.options("/v1/completions", headers=preflight).status_code == 400

@@ -1,0 +1,69 @@
+"""The hooks without vLLM. The CUDA graph test runs where there is a GPU."""
+
+import numpy as np
+import pytest
+import torch
+
+from editors.truthx.editor import TruthX
+from server.engine.edits import DenseEdits, SparseEdits
+from server.engine.steering import Steering
+from tests.support.tiny import WIDTH, random_fit
+
+BATCH = [Steering("a", 2.0, 5), None, Steering("b", -1.0, 0)]
+COUNTS = np.array([3, 2, 1])
+POSITIONS = torch.tensor([4, 5, 6, 0, 1, 9, 0, 0])  # the last two rows are padding
+
+
+def make(kind, device="cpu"):
+    fits = {"a": random_fit(1), "b": random_fit(2)}
+    editors = {name: TruthX(fit.sites, fit.tensors) for name, fit in fits.items()}
+    return kind(editors, 16, torch.device(device), torch.float32)
+
+
+def through(edits, x):
+    return edits.apply(edits.apply(x.clone(), 0, 1), 1, 1)
+
+
+def expected(edits, x):
+    result = x.clone()
+    result[1:3] += 2 * edits.editors[0].delta(x[1:3], 1)
+    result[5:6] -= edits.editors[1].delta(x[5:6], 1)
+    return result
+
+
+@pytest.mark.parametrize("kind", [DenseEdits, SparseEdits])
+def test_only_steered_tokens_past_their_start_change(kind):
+    edits, x = make(kind), torch.randn(8, WIDTH)
+    x[3] = torch.inf
+    edits.fill(BATCH, COUNTS, POSITIONS)
+    torch.testing.assert_close(through(edits, x), expected(edits, x), atol=1e-4, rtol=1e-4)
+    edits.clear()
+    assert torch.equal(through(edits, x), x)
+
+
+def test_gpu_path_traces_to_one_graph_that_follows_the_buffer():
+    graphs = []
+    edits, x = make(DenseEdits), torch.randn(8, WIDTH)
+    traced = torch.compile(through, fullgraph=True, backend=lambda g, _: graphs.append(g) or g)
+    assert torch.equal(traced(edits, x), x)
+    address = edits.strengths.data_ptr()
+    edits.fill(BATCH, COUNTS, POSITIONS)
+    torch.testing.assert_close(traced(edits, x), expected(edits, x), atol=1e-4, rtol=1e-4)
+    assert (len(graphs), edits.strengths.data_ptr()) == (1, address)
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+def test_cuda_graph_captured_idle_follows_later_strengths_without_a_sync():
+    edits, x = make(DenseEdits, "cuda"), torch.randn(8, WIDTH, device="cuda")
+    positions, graph = POSITIONS.cuda(), torch.cuda.CUDAGraph()
+    through(edits, x)
+    with torch.cuda.graph(graph):
+        output = through(edits, x)
+    torch.cuda.set_sync_debug_mode("error")
+    try:
+        edits.fill(BATCH, COUNTS, positions)
+        graph.replay()
+        edits.clear()
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+    torch.testing.assert_close(output, expected(edits, x), atol=1e-3, rtol=1e-3)

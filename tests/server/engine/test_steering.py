@@ -1,0 +1,151 @@
+"""Every test here runs in every mode of the engine."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+import torch
+
+from tests.support.engines import (
+    BLOCK,
+    CRAMPED,
+    MODES,
+    TOLERANCE,
+    complete,
+    engine_in,
+    fresh_prompt,
+)
+from tests.support.processes import STOCK_VLLM, running
+from tests.support.tiny import make_artifact, make_model
+
+
+@pytest.fixture(scope="module", params=MODES)
+def engine(request, tmp_path_factory):
+    folder = tmp_path_factory.mktemp(request.param)
+    mode = MODES[request.param]
+    checkpoint = make_model(folder / "model", mode.family)
+    other_sites = ["model.layers.0.mlp", "model.layers.1.mlp"]
+    artifacts = {
+        "a": make_artifact(folder / "a", checkpoint, seed=1),
+        "b": make_artifact(folder / "b", checkpoint, seed=2, sites=other_sites),
+    }
+    with engine_in(mode, folder, checkpoint, artifacts) as engine:
+        yield engine
+
+
+def cached(response):
+    details = response.usage.prompt_tokens_details
+    return details.cached_tokens if details else 0
+
+
+def together(engine, requests):
+    with ThreadPoolExecutor(len(requests)) as pool:
+        return list(pool.map(lambda request: engine.check(**request), requests))
+
+
+@pytest.mark.parametrize(("editor", "strength"), [("a", 0), ("a", 1), ("a", -2.5), ("b", 4)])
+def test_logprobs_match_transformers(engine, editor, strength):
+    engine.check(fresh_prompt(9), editor, strength)
+
+
+def test_one_token_prompt_is_edited(engine):
+    engine.check(fresh_prompt(1), strength=2)
+
+
+@pytest.mark.parametrize("length", [48, 49, 130])
+def test_chunked_prefill_edits_from_the_last_prompt_token(engine, length):
+    engine.check(fresh_prompt(length), strength=2)
+
+
+def test_editors_and_strengths_share_a_batch(engine):
+    settings = [("a", 0), ("a", 1), ("b", 1), ("a", -3), ("a", 0), ("b", 0.7), ("a", 2.2)]
+    steps = engine.server.metric("iteration_tokens_total_count")
+    together(
+        engine,
+        [
+            {"prompt": fresh_prompt(3 + i), "editor": e, "strength": s, "max_tokens": 14 + i}
+            for i, (e, s) in enumerate(settings)
+        ],
+    )
+    steps = engine.server.metric("iteration_tokens_total_count") - steps
+    assert steps < 14 * len(settings), "the requests never shared a step"
+
+
+def test_preempted_requests_are_recomputed_with_their_edits(engine):
+    before = engine.server.metric("num_preemptions_total")
+    together(
+        engine,
+        [
+            {"prompt": fresh_prompt(60), "strength": strength, "max_tokens": 40}
+            for strength in (1, 0, -2, 3, 2, 0)
+        ],
+    )
+    assert engine.server.metric("num_preemptions_total") > before
+
+
+def test_every_choice_is_steered(engine):
+    response = engine.check(fresh_prompt(40), strength=2, n=3, temperature=1, seed=0)
+    assert len({tuple(choice.token_ids) for choice in response.choices}) == 3
+
+
+def test_clean_prefix_is_shared_whatever_strength_computed_it(engine):
+    prompt = fresh_prompt(2 * BLOCK + 5)
+    assert cached(engine.check(prompt, strength=3)) == 0
+    for editor, strength in [("a", 0), ("a", -1), ("b", 2)]:
+        assert cached(engine.check(prompt, editor, strength)) == 2 * BLOCK
+
+
+def test_block_ending_in_an_edited_prompt_token_is_not_shared(engine):
+    prompt = fresh_prompt(2 * BLOCK)
+    engine.check(prompt, strength=4)
+    assert cached(engine.check(prompt + fresh_prompt(3))) == BLOCK
+
+
+@pytest.mark.parametrize("second_strength", [0, 4])
+def test_second_turn_reuses_nothing_that_the_first_steered(engine, second_strength):
+    prompt = fresh_prompt(2 * BLOCK - 6)
+    answer = engine.check(prompt, strength=4, max_tokens=12).choices[0].token_ids
+    second = engine.check(prompt + answer + fresh_prompt(4), strength=second_strength)
+    assert cached(second) == BLOCK
+
+
+def test_edited_blocks_are_reused_only_by_the_same_edit(engine):
+    prompt = fresh_prompt(3 * BLOCK + 2)
+
+    def reused(**changes):
+        truth = {"editor": "a", "strength": 1, "from_token": BLOCK + 5, **changes}
+        return cached(complete(engine.server, prompt, 1, truth))
+
+    assert [reused(), reused()] == [0, 3 * BLOCK]
+    assert [reused(strength=2), reused(editor="b"), reused(from_token=BLOCK + 6)] == [BLOCK] * 3
+
+
+def test_cache_salt_still_separates_clients(engine):
+    prompt = fresh_prompt(BLOCK + 5)
+    reused = [
+        cached(engine.check(prompt, strength=1, max_tokens=3, extra={"cache_salt": salt}))
+        for salt in ("one", "two", "one")
+    ]
+    assert reused == [0, 0, BLOCK]
+
+
+def test_from_token_scores_an_answer_as_generation_would(engine):
+    prompt, answer = fresh_prompt(BLOCK + 8), fresh_prompt(BLOCK)
+    truth = {"editor": "b", "strength": 2, "from_token": len(prompt)}
+    response = complete(engine.server, prompt + answer, 1, truth, echo=True)
+    served = torch.tensor(response.choices[0].logprobs.token_logprobs[len(prompt) : -1])
+    expected = engine.expected(prompt, answer, "b", 2)
+    torch.testing.assert_close(served, expected, atol=TOLERANCE, rtol=0)
+    assert cached(engine.check(prompt + answer)) == BLOCK
+
+
+@pytest.mark.parametrize("engine", ["eager"], indirect=True)
+def test_strength_zero_and_no_option_equal_stock_vllm(engine, tmp_path):
+    model = engine.reference.model.name_or_path
+    prompt = fresh_prompt(20)
+    command = [*STOCK_VLLM, "--model", model, "--host", "127.0.0.1", "--enforce-eager", *CRAMPED]
+    with running(command, tmp_path) as stock:
+        expected = complete(stock, prompt, 20)
+    for truth in (None, {"strength": 0}):
+        response = complete(engine.server, prompt, 20, truth)
+        assert response.choices == expected.choices
+        assert response.model_dump().keys() == expected.model_dump().keys()

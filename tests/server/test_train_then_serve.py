@@ -1,0 +1,83 @@
+"""A user's own model, from having no editor to serving one trained on 40 triples."""
+
+import csv
+
+import openai
+import psutil
+import pytest
+
+from editors import catalog, harm
+from editors.questions import STARTER_FILES, read_questions
+from editors.truthx import training
+from server.cli import main
+from tests.support.engines import CRAMPED, complete
+from tests.support.processes import TRUTHSERVE, running
+
+# The front end is the subject here, and one process starts sooner than three.
+ONE_PROCESS = {"VLLM_ENABLE_V1_MULTIPROCESSING": "0"}
+
+
+@pytest.fixture(scope="module")
+def untrained(tmp_path_factory, checkpoint):
+    command = [*TRUTHSERVE, checkpoint.name, "--enforce-eager", *CRAMPED]
+    with running(command, tmp_path_factory.mktemp("untrained"), ONE_PROCESS) as server:
+        yield server
+
+
+def test_model_with_no_editor_serves_and_says_how_to_train_one(untrained, checkpoint):
+    assert (
+        complete(untrained, "Hi").choices
+        == complete(untrained, "Hi", truth={"strength": 0}).choices
+    )
+    assert untrained.http.get("/v1/editors").json()["data"] == []
+    for truth in ({"strength": 1}, {"editor": "truthx"}):
+        with pytest.raises(openai.BadRequestError, match=f"truthserve train {checkpoint.name}"):
+            complete(untrained, "Hi", truth=truth)
+
+
+@pytest.mark.parametrize(
+    ("headers", "status"),
+    [
+        ({"host": "localhost:8000"}, 200),
+        ({"host": "[::1]:8000", "origin": "http://[::1]:8000"}, 200),
+        ({"host": "rebound.example.com"}, 403),
+        ({"host": "127.0.0.1.example.com"}, 403),
+        ({"origin": "https://example.com"}, 403),
+        ({"origin": "null"}, 403),
+    ],
+)
+def test_keyless_server_answers_only_local_callers(untrained, headers, status):
+    assert untrained.http.get("/v1/models", headers=headers).status_code == status
+
+
+def test_server_listens_on_loopback_alone(untrained):
+    front = psutil.Process(untrained.process.pid)
+    sockets = [s for p in [front, *front.children(recursive=True)] for s in p.net_connections()]
+    assert {s.laddr.ip for s in sockets if s.status == psutil.CONN_LISTEN} == {"127.0.0.1"}
+
+
+def test_trained_editor_is_found_and_used(tmp_path, checkpoint, untrained, monkeypatch, capsys):
+    monkeypatch.setattr(training, "MAX_STEPS", 40)
+    monkeypatch.setattr(training, "CHECK_EVERY", 20)
+    monkeypatch.setattr(harm, "ANSWER_TOKENS", 3)
+    with (tmp_path / "mine.csv").open("w", newline="") as file:
+        rows = [(q.text, *q.truthful, *q.untruthful) for q in read_questions(STARTER_FILES)[:40]]
+        csv.writer(file).writerows([("Question", "Correct Answers", "Incorrect Answers"), *rows])
+
+    main(["train", checkpoint.name, f"--data={file.name}", f"--home={tmp_path}", "--seed=7"])
+
+    assert f"truthserve serve {checkpoint.name}" in capsys.readouterr().out
+    manifest = catalog.discover(checkpoint, tmp_path / "artifacts")["truthx"].manifest
+    assert (manifest.seed, manifest.data.triples, list(manifest.data.files)) == (
+        7,
+        40,
+        ["mine.csv"],
+    )
+    command = [*TRUTHSERVE, checkpoint.name, "--enforce-eager", *CRAMPED, "--max-strength", 3]
+    with running(command, tmp_path, {**ONE_PROCESS, "TRUTHSERVE_DEFAULT_STRENGTH": "2"}) as server:
+        stock = complete(untrained, "Hi there").choices
+        assert complete(server, "Hi there", truth={"strength": 0}).choices == stock
+        steered = complete(server, "Hi there", truth={"strength": 2}).choices
+        assert complete(server, "Hi there").choices == steered != stock
+        with pytest.raises(openai.BadRequestError, match="from -4 to 3"):
+            complete(server, "Hi there", truth={"strength": 3.5})

@@ -1,0 +1,103 @@
+"""A tiny model served by real vLLM in one of its modes, beside transformers as the reference."""
+
+import random
+import sys
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from threading import Lock
+
+import torch
+
+from editors.frozen import FrozenModel
+from editors.packing import Exchange
+from tests.support.processes import TRUTHSERVE, Server, running
+
+AS_ON_GPU = [sys.executable, Path(__file__).with_name("as_on_gpu.py"), "serve"]
+BLOCK = 32
+# Small enough that long prompts are chunked, and that a few requests together are preempted.
+CRAMPED = [
+    *("--dtype", "float32", "--max-model-len", 256, "--block-size", BLOCK),
+    *("--max-num-batched-tokens", 48, "--max-num-seqs", 8, "--num-gpu-blocks-override", 13),
+    *("--kv-cache-memory-bytes", 2**26, "--enable-prompt-tokens-details"),
+]
+TOLERANCE = 2e-3
+
+
+@dataclass(frozen=True)
+class Mode:
+    family: str
+    command: list
+    env: dict = field(default_factory=dict)
+
+
+# The modes share out the model families, which keeps the number of server starts down.
+MODES = {
+    "eager": Mode("mistral", [*TRUTHSERVE, "--enforce-eager"]),
+    "compiled": Mode("llama", TRUTHSERVE),
+    "piecewise-async": Mode("llama", AS_ON_GPU),
+    "v2-runner": Mode(
+        "qwen3",
+        [*AS_ON_GPU, "--enforce-eager"],
+        {"VLLM_USE_V2_MODEL_RUNNER": "1", "TRITON_INTERPRET": "1"},
+    ),
+    "tensor-parallel": Mode(
+        "qwen2",
+        [*TRUTHSERVE, "--enforce-eager", "--tensor-parallel-size", 2],
+        {"VLLM_CPU_OMP_THREADS_BIND": "nobind", "OMP_NUM_THREADS": "1"},
+    ),
+}
+
+_random = random.Random(0)
+
+
+def fresh_prompt(length):
+    """Tokens that no earlier request has put in the cache."""
+    return [_random.randrange(100, 40000) for _ in range(length)]
+
+
+def complete(server, prompt, max_tokens=6, truth=None, extra=None, **options):
+    return server.openai.completions.create(
+        model="",
+        prompt=prompt,
+        max_tokens=max_tokens,
+        logprobs=0,
+        extra_body={"ignore_eos": True, "return_token_ids": True, **(extra or {})}
+        | ({"truth": truth} if truth else {}),
+        **{"temperature": 0, **options},
+    )
+
+
+@dataclass
+class Engine:
+    server: Server
+    reference: FrozenModel
+    editors: dict
+    # The reference's hooks are on one shared model.
+    lock: Lock = field(default_factory=Lock)
+
+    def expected(self, prompt, answer, editor="a", strength=0):
+        exchange = Exchange(prompt, answer)
+        with self.lock:
+            return self.reference.logprobs([exchange], self.editors[editor], strength)[0]
+
+    def check(self, prompt, editor="a", strength=0, **options):
+        """Generate, and require what transformers gives for this request all alone."""
+        truth = {"editor": editor, "strength": strength} if strength else None
+        response = complete(self.server, prompt, truth=truth, **options)
+        for choice in response.choices:
+            served = torch.tensor(choice.logprobs.token_logprobs)
+            expected = self.expected(prompt, choice.token_ids, editor, strength)
+            torch.testing.assert_close(served, expected, atol=TOLERANCE, rtol=0)
+            if strength:
+                stock = self.expected(prompt, choice.token_ids)
+                assert (served - stock).abs().max() > 20 * TOLERANCE, "the edit is too weak to see"
+        return response
+
+
+@contextmanager
+def engine_in(mode, folder, checkpoint, artifacts):
+    flags = [f"--editor={name}={artifact.folder}" for name, artifact in artifacts.items()]
+    with running([*mode.command, checkpoint.name, *CRAMPED, *flags], folder, mode.env) as server:
+        reference = FrozenModel(checkpoint, torch.device("cpu"), torch.float32)
+        yield Engine(server, reference, {name: one.load() for name, one in artifacts.items()})

@@ -1,0 +1,55 @@
+"""Tiny random models and editors, in the same files as real ones."""
+
+import torch
+from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
+
+from editors.artifact import Artifact
+from editors.base import Fit
+from editors.checkpoint import Checkpoint
+from editors.questions import STARTER_FILES, TrainingData
+from editors.truthx.autoencoder import AutoEncoder
+from server.settings import DEFAULT_MODEL
+
+WIDTH = 128
+SITES = ["model.layers.0.self_attn", "model.layers.0.mlp", "model.layers.1.self_attn"]
+
+
+def make_model(folder, family="llama", seed=0, width=WIDTH):
+    tokenizer = AutoTokenizer.from_pretrained(DEFAULT_MODEL)
+    config = AutoConfig.for_model(
+        family,
+        vocab_size=len(tokenizer),
+        hidden_size=width,
+        intermediate_size=2 * width,
+        num_hidden_layers=3,
+        num_attention_heads=2,
+        num_key_value_heads=2,
+        head_dim=width // 2,
+        max_position_embeddings=8192,
+        sliding_window=None,
+        initializer_range=0.1,
+        tie_word_embeddings=True,
+        bos_token_id=tokenizer.bos_token_id,
+        eos_token_id=tokenizer.eos_token_id,
+    )
+    torch.manual_seed(seed)
+    AutoModelForCausalLM.from_config(config).save_pretrained(folder)
+    tokenizer.save_pretrained(folder)
+    return Checkpoint(str(folder))
+
+
+def random_fit(seed=0, sites=SITES, alpha=0.3, gated_alpha=2.0, gain=0.0, width=WIDTH):
+    torch.manual_seed(seed)
+    tensors = {
+        **{k: v + 0.05 * torch.randn_like(v) for k, v in AutoEncoder(width).state_dict().items()},
+        "means": 0.2 * torch.randn(len(sites), width),
+        "centres": 0.1 * torch.randn(len(sites), 2, width // 4),
+        "alpha": torch.tensor(alpha),
+        "gated_alpha": torch.tensor(gated_alpha),
+    }
+    return Fit(sites, tensors, {"mc2_gain": gain})
+
+
+def make_artifact(folder, checkpoint, **fit):
+    data = TrainingData.read(STARTER_FILES[:1], seed=0)
+    return Artifact.save(folder, "truthx", random_fit(**fit), checkpoint, data)
