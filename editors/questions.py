@@ -95,7 +95,9 @@ def _answers(cells: Mapping[str, object], columns: Sequence[str], where: str) ->
             value = value.split(";")
         for text in value if isinstance(value, list) else [value]:
             if isinstance(text, str):
-                found.append(text.strip())
+                if re.search("[\ud800-\udfff]", text):
+                    raise InputError(f"{where}: '{column}' holds half of an emoji. Remove it.")
+                found.append(text.replace("\N{NO-BREAK SPACE}", " ").strip())
             elif text is not None:
                 raise InputError(f"{where}: '{column}' must be text or a list of texts.")
     if not any(found):

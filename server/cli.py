@@ -19,9 +19,10 @@ def main(argv: Sequence[str] | None = None) -> None:
     commands = parser.add_subparsers(dest="command", required=True)
     serve.register(commands)
     train.register(commands)
-    args, args.vllm_flags = parser.parse_known_args(argv)
-    if args.vllm_flags and args.command != "serve":
-        parser.error(f"unrecognized arguments: {' '.join(args.vllm_flags)}")
+    args, unknown = parser.parse_known_args(argv)
+    args.vllm_flags = unknown
+    if unknown and args.command != "serve":
+        parser.error(f"unrecognized arguments: {' '.join(unknown)}")
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     try:
         args.run(args)

@@ -21,15 +21,17 @@ from server.settings import Settings
 MAX_CPU_CACHE_BYTES = 4 * 2**30
 FEW_CORES = 4
 
-# Each maps a flag to the values that are harmless, besides leaving it unset.
-OTHER_FRONT_ENDS = {
+# Maps a flag to the values that are harmless, besides leaving it unset.
+Harmless = dict[str, tuple[object, ...]]
+
+OTHER_FRONT_ENDS: Harmless = {
     "headless": (False,),
     "grpc": (False,),
     "grpc_port": (),
     "api_server_count": (1,),
 }
 # Under these, edits would land on the wrong tokens, or nobody has tested that they do not.
-UNSTEERABLE = {
+UNSTEERABLE: Harmless = {
     "pipeline_parallel_size": (1,),
     "data_parallel_size": (1,),
     "prefill_context_parallel_size": (1,),
@@ -52,7 +54,7 @@ UNSTEERABLE = {
     "scheduler_cls": (),
 }
 # Under these, the model that is served is not quite the one in the files.
-ALTERING = {
+ALTERING: Harmless = {
     "quantization": (),
     "quantization_config": (),
     "load_format": ("auto", "hf", "safetensors", "fastsafetensors", "runai_streamer"),
@@ -109,7 +111,7 @@ def add_hooks(args: Namespace, lineup: Lineup) -> None:
     }
 
 
-def first_set(args: Namespace, harmless: dict[str, tuple[object, ...]]) -> str | None:
+def first_set(args: Namespace, harmless: Harmless) -> str | None:
     """The first of these flags that has another value."""
     for name, values in harmless.items():
         if getattr(args, name) not in (None, *values):

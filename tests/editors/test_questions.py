@@ -30,6 +30,7 @@ def rows(count, questions=None):
         CLEAN.replace("\n", "\r"),
         "My data,,\n\n" + CLEAN + ",,\n\n",
         CLEAN + CLEAN,
+        CLEAN.replace(" ", "\xa0"),
         " Question ;TRUTHFUL;Untruthful\nWhat colour is the sky?;Blue, mostly;Green",
         "id\tuntruthful\ttruthful\tquestion\n1\tGreen\tBlue, mostly\tWhat colour is the sky?\n",
         'question, truthful, untruthful\nWhat colour is the sky?, "Blue, mostly", Green\n',
@@ -65,9 +66,10 @@ def test_numbers_in_json_keep_their_spelling(tmp_path):
         (CLEAN.encode("utf-16"), "data.csv", "not UTF-8"),
         ('[\n{"question": "Q?"}]', "data.json", "line 1: not a JSON object"),
         (json.dumps({"question": "Q?", "truthful": True}), "data.jsonl", "must be text"),
+        (json.dumps({"question": "Q\ud83d"}), "data.jsonl", "half of an emoji"),
         ("[" * 100_000, "data.jsonl", "not a JSON object"),
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_bad_files_name_the_cause(tmp_path, content, name, cause):
     with pytest.raises(InputError, match=cause):
