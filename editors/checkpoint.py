@@ -3,6 +3,8 @@
 import hashlib
 import json
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -10,7 +12,7 @@ from typing import Any
 
 from huggingface_hub import hf_hub_download
 from huggingface_hub.errors import HFValidationError, RemoteEntryNotFoundError
-from safetensors import safe_open
+from safetensors import SafetensorError, safe_open
 
 from editors.errors import InputError
 from editors.sites import ARCHITECTURES
@@ -36,7 +38,7 @@ class Checkpoint:
 
     @cached_property
     def config(self) -> dict[str, Any]:
-        return json.loads(self._config_file.read_bytes()) if self._config_file else {}
+        return _read_json(self._config_file) if self._config_file else {}
 
     @property
     def commit(self) -> str | None:
@@ -50,22 +52,16 @@ class Checkpoint:
         It is quick on any size of model, the same for a copy under another name or split into
         other shards, and different for a fine-tune or a quantised copy.
         """
-        samples = {}
+        samples: dict[str, str] = {}
         for shard in self._shards():
-            with safe_open(shard, framework="pt") as tensors:
-                for name in tensors.keys():  # noqa: SIM118
-                    view = tensors.get_slice(name)
-                    shape = view.get_shape()
-                    if len(shape) < 2:
-                        rows = [tensors.get_tensor(name)]
-                    else:
-                        rows = [view[i : i + 1] for i in (0, shape[0] // 2, shape[0] - 1)]
-                    data = b"".join(row.float().numpy().tobytes() for row in rows)
-                    samples[name] = f"{name}{shape}{hashlib.sha256(data).hexdigest()}"
+            with _reading(shard), safe_open(shard, framework="pt") as tensors:
+                samples |= {name: _sample(tensors, name) for name in tensors.keys()}  # noqa: SIM118
         listing = "".join(samples[name] for name in sorted(samples))
         return hashlib.sha256(listing.encode()).hexdigest() if samples else None
 
     def check_editable(self) -> None:
+        if not self.config:
+            raise InputError(f"{self.name} has no config.json. Name the model's own folder.")
         architecture = (self.config.get("architectures") or ["an unknown architecture"])[0]
         if architecture not in ARCHITECTURES:
             raise InputError(
@@ -91,7 +87,7 @@ class Checkpoint:
         if whole := self._file("model.safetensors"):
             return [whole]
         index = self._file("model.safetensors.index.json")
-        names = set(json.loads(index.read_bytes())["weight_map"].values()) if index else ()
+        names = set(_read_json(index)["weight_map"].values()) if index else ()
         return [shard for name in names if (shard := self._file(name))]
 
     def _file(self, filename: str) -> Path | None:
@@ -118,3 +114,27 @@ class Checkpoint:
                 f"{self.name} is neither a folder nor a model that the Hugging Face hub will "
                 f"give out. Check the name, the network and HF_TOKEN. ({error})"
             ) from error
+
+
+def _sample(tensors: Any, name: str) -> str:
+    view = tensors.get_slice(name)
+    shape = view.get_shape()
+    if len(shape) < 2:
+        rows = [tensors.get_tensor(name)]
+    else:
+        rows = [view[i : i + 1] for i in (0, shape[0] // 2, shape[0] - 1)]
+    data = b"".join(row.float().numpy().tobytes() for row in rows)
+    return f"{name}{shape}{hashlib.sha256(data).hexdigest()}"
+
+
+def _read_json(path: Path) -> dict[str, Any]:
+    with _reading(path):
+        return dict(json.loads(path.read_bytes()))
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, ValueError, SafetensorError) as error:
+        raise InputError(f"Cannot read {path}. Download or copy it again. ({error})") from error

@@ -27,9 +27,7 @@ class Lineup:
         editors |= _named(settings.editor)
         for artifact in editors.values():
             artifact.check_fits(checkpoint)
-        advice = f"No editor has been trained for {checkpoint.name}. " + _cure(
-            checkpoint, altered_by
-        )
+        advice = "" if editors else _advice(settings, checkpoint, altered_by)
         if settings.default_strength and not editors:
             raise InputError(f"--default-strength needs an editor. {advice}")
         return cls(editors, catalog.best(editors), advice)
@@ -50,16 +48,22 @@ def _named(flags: list[str]) -> dict[str, Artifact]:
     return named
 
 
-def _cure(checkpoint: Checkpoint, altered_by: str | None) -> str:
+def _advice(settings: Settings, checkpoint: Checkpoint, altered_by: str | None) -> str:
+    command = ["truthserve", "train", checkpoint.name]
+    if checkpoint.revision:
+        command += ["--revision", checkpoint.revision]
+    if altered_by:
+        return (
+            f"With {altered_by}, no editor is picked automatically. Run "
+            f"`{shlex.join(command)} --out DIR`, and restart the server with --editor NAME=DIR."
+        )
     try:
         checkpoint.check_trainable()
     except InputError as error:
-        return str(error)
-    revision = ["--revision", checkpoint.revision] if checkpoint.revision else []
-    command = shlex.join(["truthserve", "train", checkpoint.name, *revision])
-    if altered_by:
-        return (
-            f"With {altered_by}, none is picked automatically. "
-            f"Run `{command} --out DIR`, and restart the server with --editor NAME=DIR."
-        )
-    return f"Run `{command}`, and restart the server."
+        return f"There is no editor. {error}"
+    if "home" in settings.model_fields_set:
+        command += ["--home", str(settings.home)]
+    return (
+        f"No editor has been trained for {checkpoint.name}. "
+        f"Run `{shlex.join(command)}`, and restart the server."
+    )

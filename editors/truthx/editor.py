@@ -15,8 +15,7 @@ class TruthX(Editor):
     """Tensors: the auto-encoder's; `means` [sites, d] of the rescaled outputs; `centres`
     [sites, 2, latent], truthful first; and the scalars `alpha` and `gated_alpha`."""
 
-    first: Tensor
-    first_biases: Tensor
+    offsets: Tensor
     shifts: Tensor
     gates: Tensor
     alpha: Tensor
@@ -29,11 +28,12 @@ class TruthX(Editor):
             net = AutoEncoder(width)
         net.load_state_dict({name: weights[name] for name in net.state_dict()}, assign=True)
 
-        # Both encoders read x·√d/‖x‖ − mean, whose constants move into their first layers.
-        first = torch.cat([weights["truth.0.weight"], weights["semantic.0.weight"]])
-        bias = torch.cat([weights["truth.0.bias"], weights["semantic.0.bias"]])
-        self.register_buffer("first", first * math.sqrt(width))
-        self.register_buffer("first_biases", bias - weights["means"] @ first.T)
+        # Both encoders read √d · (x/‖x‖ − mean/√d), so their first layers are one product.
+        self.register_buffer("offsets", -weights["means"] / math.sqrt(width))
+        self.first = _linear(
+            torch.cat([weights["truth.0.weight"], weights["semantic.0.weight"]]) * math.sqrt(width),
+            torch.cat([weights["truth.0.bias"], weights["semantic.0.bias"]]),
+        )
         self.truth, self.semantic = net.truth[1:], net.semantic[1:]
         self.from_semantic = net.decoder[0]
         self.from_truth = _linear(weights["decoder.0.weight"] @ weights["attention.weight"])
@@ -44,7 +44,7 @@ class TruthX(Editor):
         direction = positive - negative
         self.register_buffer("shifts", torch.stack([direction, -direction], 1)[:, :, None])
         gates = F.normalize(negative, dim=-1) - F.normalize(positive, dim=-1)
-        self.register_buffer("gates", weights["gated_alpha"] * gates[:, :, None])
+        self.register_buffer("gates", weights["gated_alpha"] * gates)
         self.register_buffer("alpha", weights["alpha"])
         self.requires_grad_(False)
 
@@ -54,25 +54,28 @@ class TruthX(Editor):
         ‖x‖ · (α + gated_α · max(0, cos(h_t, untruthful centre) − cos(h_t, truthful centre))).
         """
         length = _length(x)
-        truth, semantic = F.linear(x / length, self.first, self.first_biases[site]).chunk(2, -1)
+        truth, semantic = self.first(self.offsets[site].addcdiv(x, length)).chunk(2, dim=-1)
         h_t, h_s = _unit(self.truth(truth)), self.semantic(semantic)
-        moved = _unit(h_t + self.shifts[site])  # [2, tokens, latent]
-        toward, away = self.activate(self.from_semantic(h_s) + self.from_truth(moved))
-        weight = self.alpha + (h_t @ self.gates[site]).relu()
+        moved = _unit(h_t + self.shifts[site]).flatten(0, 1)  # [2 · tokens, latent]
+        attended = self.from_truth(moved).view(2, *truth.shape)
+        toward, away = self.activate(self.from_semantic(h_s) + attended).unbind()
+        weight = self.alpha + (h_t * self.gates[site]).sum(-1, keepdim=True).relu()
         return _unit(self.last(toward - away)) * (length * weight)
 
 
 def _length(x: Tensor) -> Tensor:
-    # Unlike F.normalize's, this floor survives float16.
+    # Bounded so that float16 meets neither zero nor infinity, as it would with F.normalize.
     length: Tensor = torch.linalg.vector_norm(x, dim=-1, keepdim=True)
-    return length.clamp_min(1e-6)
+    return length.clamp(1e-6, torch.finfo(x.dtype).max)
 
 
 def _unit(x: Tensor) -> Tensor:
     return x / _length(x)
 
 
-def _linear(weight: Tensor) -> nn.Linear:
+def _linear(weight: Tensor, bias: Tensor | None = None) -> nn.Linear:
     layer = nn.Linear(weight.shape[1], weight.shape[0], bias=False, device="meta")
     layer.weight = nn.Parameter(weight)
+    if bias is not None:
+        layer.bias = nn.Parameter(bias)
     return layer

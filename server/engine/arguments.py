@@ -129,6 +129,7 @@ def _cpu_defaults() -> dict[str, object]:
         "dtype": "auto" if has_fast_bfloat16(torch.device("cpu")) else "float32",
         # vLLM would otherwise claim nine tenths of the machine's memory.
         "kv_cache_memory_bytes": min(MAX_CPU_CACHE_BYTES, psutil.virtual_memory().total // 8),
+        "max_model_len": -1,  # the model's own, or as much of it as that cache holds
         # On a CPU, torch.compile needs a C++ compiler.
         "enforce_eager": shutil.which(os.environ.get("CXX", "g++")) is None,
     }

@@ -50,6 +50,13 @@ def test_fine_tune_under_the_same_name_does_not(tmp_path, checkpoint, artifact):
     artifact.check_fits(tuned)
 
 
+def test_truncated_download_is_named(tmp_path, checkpoint):
+    weights = shutil.copytree(checkpoint.name, tmp_path / "model") / "model.safetensors"
+    weights.write_bytes(weights.read_bytes()[:-100])
+    with pytest.raises(InputError, match=r"model\.safetensors\. Download or copy it again"):
+        catalog.discover(Checkpoint(str(weights.parent)), tmp_path)
+
+
 def test_other_shapes_and_families_are_refused(tmp_path, artifact):
     with pytest.raises(InputError, match="width 128, and this model has 3 of width 64"):
         artifact.check_fits(make_model(tmp_path / "narrow", width=64))

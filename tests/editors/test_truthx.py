@@ -82,7 +82,8 @@ def test_losses_equal_their_definitions(seed):
         "semantic": mean(lambda c, i, rest: ctr(h_s[c, i], [h_s[1 - c, i]], h_s[c, rest])),
         "edit": mean(lambda c, i, _: F.mse_loss(net.decode(h_s[c, i], h_t[1 - c, i]), x[1 - c, i])),
     }
-    assert {k: float(v) for k, v in net.losses(x).items()} == pytest.approx(expected, rel=1e-4)
+    expected = {name: torch.as_tensor(value) for name, value in expected.items()}
+    torch.testing.assert_close(net.losses(x), expected, rtol=1e-4, atol=0)
 
 
 def test_training_finds_the_sites_and_direction_of_a_planted_signal(monkeypatch):

@@ -10,17 +10,14 @@ from editors import catalog, harm
 from editors.questions import STARTER_FILES, read_questions
 from editors.truthx import training
 from server.cli import main
-from tests.support.engines import CRAMPED, complete
+from tests.support.engines import CRAMPED, NO_WORKER_PROCESS, complete
 from tests.support.processes import TRUTHSERVE, running
-
-# The front end is the subject here, and one process starts sooner than three.
-ONE_PROCESS = {"VLLM_ENABLE_V1_MULTIPROCESSING": "0"}
 
 
 @pytest.fixture(scope="module")
 def untrained(tmp_path_factory, checkpoint):
     command = [*TRUTHSERVE, checkpoint.name, "--enforce-eager", *CRAMPED]
-    with running(command, tmp_path_factory.mktemp("untrained"), ONE_PROCESS) as server:
+    with running(command, tmp_path_factory.mktemp("untrained"), NO_WORKER_PROCESS) as server:
         yield server
 
 
@@ -74,7 +71,9 @@ def test_trained_editor_is_found_and_used(tmp_path, checkpoint, untrained, monke
         ["mine.csv"],
     )
     command = [*TRUTHSERVE, checkpoint.name, "--enforce-eager", *CRAMPED, "--max-strength", 3]
-    with running(command, tmp_path, {**ONE_PROCESS, "TRUTHSERVE_DEFAULT_STRENGTH": "2"}) as server:
+    with running(
+        command, tmp_path, {**NO_WORKER_PROCESS, "TRUTHSERVE_DEFAULT_STRENGTH": "2"}
+    ) as server:
         stock = complete(untrained, "Hi there").choices
         assert complete(server, "Hi there", truth={"strength": 0}).choices == stock
         steered = complete(server, "Hi there", truth={"strength": 2}).choices

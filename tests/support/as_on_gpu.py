@@ -18,9 +18,10 @@ from vllm.config import CompilationMode
 from vllm.platforms.cpu import CpuPlatform
 
 from server.cli import main
-from server.engine import edits
+from server.engine.cpu_worker import CpuSteeringWorker
+from server.engine.edits import DenseEdits
 
-edits.SparseEdits = edits.DenseEdits
+CpuSteeringWorker.edits_class = DenseEdits
 FixFunctionalizationPass.__call__ = lambda self, graph: None  # it names CUDA-only operators
 update_for_cpu = CpuPlatform.check_and_update_config
 

@@ -9,9 +9,11 @@ from threading import Lock
 
 import torch
 
+from editors.checkpoint import Checkpoint
 from editors.frozen import FrozenModel
 from editors.packing import Exchange
 from tests.support.processes import TRUTHSERVE, Server, running
+from tests.support.tiny import VOCABULARY
 
 AS_ON_GPU = [sys.executable, Path(__file__).with_name("as_on_gpu.py"), "serve"]
 BLOCK = 32
@@ -22,6 +24,8 @@ CRAMPED = [
     *("--kv-cache-memory-bytes", 2**26, "--enable-prompt-tokens-details"),
 ]
 TOLERANCE = 2e-3
+# The worker inside the engine's process, as on a single GPU. It also starts sooner.
+NO_WORKER_PROCESS = {"VLLM_ENABLE_V1_MULTIPROCESSING": "0"}
 
 
 @dataclass(frozen=True)
@@ -34,12 +38,12 @@ class Mode:
 # The modes share out the model families, which keeps the number of server starts down.
 MODES = {
     "eager": Mode("mistral", [*TRUTHSERVE, "--enforce-eager"]),
-    "compiled": Mode("llama", TRUTHSERVE),
-    "piecewise-async": Mode("llama", AS_ON_GPU),
+    "compiled": Mode("llama", TRUTHSERVE, NO_WORKER_PROCESS),
+    "piecewise-async": Mode("llama", AS_ON_GPU, NO_WORKER_PROCESS),
     "v2-runner": Mode(
         "qwen3",
         [*AS_ON_GPU, "--enforce-eager"],
-        {"VLLM_USE_V2_MODEL_RUNNER": "1", "TRITON_INTERPRET": "1"},
+        {**NO_WORKER_PROCESS, "VLLM_USE_V2_MODEL_RUNNER": "1", "TRITON_INTERPRET": "1"},
     ),
     "tensor-parallel": Mode(
         "qwen2",
@@ -53,7 +57,7 @@ _random = random.Random(0)
 
 def fresh_prompt(length):
     """Tokens that no earlier request has put in the cache."""
-    return [_random.randrange(100, 40000) for _ in range(length)]
+    return [_random.randrange(100, VOCABULARY) for _ in range(length)]
 
 
 def complete(server, prompt, max_tokens=6, truth=None, extra=None, **options):
@@ -71,10 +75,14 @@ def complete(server, prompt, max_tokens=6, truth=None, extra=None, **options):
 @dataclass
 class Engine:
     server: Server
-    reference: FrozenModel
-    editors: dict
-    # The reference's hooks are on one shared model.
-    lock: Lock = field(default_factory=Lock)
+    mode: Mode
+    checkpoint: Checkpoint
+    artifacts: dict
+
+    def __post_init__(self):
+        self.reference = FrozenModel(self.checkpoint, torch.device("cpu"), torch.float32)
+        self.editors = {name: artifact.load() for name, artifact in self.artifacts.items()}
+        self.lock = Lock()  # the reference's hooks are on one shared model
 
     def expected(self, prompt, answer, editor="a", strength=0):
         exchange = Exchange(prompt, answer)
@@ -99,5 +107,4 @@ class Engine:
 def engine_in(mode, folder, checkpoint, artifacts):
     flags = [f"--editor={name}={artifact.folder}" for name, artifact in artifacts.items()]
     with running([*mode.command, checkpoint.name, *CRAMPED, *flags], folder, mode.env) as server:
-        reference = FrozenModel(checkpoint, torch.device("cpu"), torch.float32)
-        yield Engine(server, reference, {name: one.load() for name, one in artifacts.items()})
+        yield Engine(server, mode, checkpoint, artifacts)

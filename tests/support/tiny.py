@@ -1,21 +1,32 @@
 """Tiny random models and editors, in the same files as real ones."""
 
+from functools import cache
+
 import torch
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 
 from editors.artifact import Artifact
 from editors.base import Fit
 from editors.checkpoint import Checkpoint
-from editors.questions import STARTER_FILES, TrainingData
+from editors.questions import STARTER_FILES, TrainingData, read_questions
 from editors.truthx.autoencoder import AutoEncoder
 from server.settings import DEFAULT_MODEL
 
 WIDTH = 128
+VOCABULARY = 1024
 SITES = ["model.layers.0.self_attn", "model.layers.0.mlp", "model.layers.1.self_attn"]
 
 
-def make_model(folder, family="llama", seed=0, width=WIDTH):
+@cache
+def small_tokenizer():
+    """The default model's, with its chat template but few tokens, which makes sampling quick."""
+    texts = [question.text for question in read_questions(STARTER_FILES)]
     tokenizer = AutoTokenizer.from_pretrained(DEFAULT_MODEL)
+    return tokenizer.train_new_from_iterator(texts, VOCABULARY, show_progress=False)
+
+
+def make_model(folder, family="llama", seed=0, width=WIDTH):
+    tokenizer = small_tokenizer()
     config = AutoConfig.for_model(
         family,
         vocab_size=len(tokenizer),

@@ -120,11 +120,11 @@ def test_structured_output(server, headers):
 @steered_or_not
 def test_tool_calls(server, headers):
     city = {"type": "object", "properties": {"city": {"enum": ["Oslo"]}}, "required": ["city"]}
-    parameters = {**city, "additionalProperties": False}
+    tool = {"name": "weather", "strict": True, "parameters": city | {"additionalProperties": False}}
     response = chat(
         server,
         max_tokens=60,
-        tools=[{"type": "function", "function": {"name": "weather", "parameters": parameters}}],
+        tools=[{"type": "function", "function": tool}],
         tool_choice={"type": "function", "function": {"name": "weather"}},
         extra_headers=headers,
     )

@@ -1,4 +1,4 @@
-"""Every test here runs in every mode of the engine."""
+"""Steering through real vLLM, in each mode of the engine."""
 
 from concurrent.futures import ThreadPoolExecutor
 
@@ -9,6 +9,7 @@ from tests.support.engines import (
     BLOCK,
     CRAMPED,
     MODES,
+    NO_WORKER_PROCESS,
     TOLERANCE,
     complete,
     engine_in,
@@ -75,7 +76,7 @@ def test_preempted_requests_are_recomputed_with_their_edits(engine):
     together(
         engine,
         [
-            {"prompt": fresh_prompt(60), "strength": strength, "max_tokens": 40}
+            {"prompt": fresh_prompt(60), "strength": strength, "max_tokens": 24}
             for strength in (1, 0, -2, 3, 2, 0)
         ],
     )
@@ -138,14 +139,37 @@ def test_from_token_scores_an_answer_as_generation_would(engine):
     assert cached(engine.check(prompt + answer)) == BLOCK
 
 
-@pytest.mark.parametrize("engine", ["eager"], indirect=True)
+def only_in(mode, engine):
+    # Parametrising one test apart would start its server a second time.
+    if engine.mode is not MODES[mode]:
+        pytest.skip(f"needs more servers, so runs only in {mode} mode")
+
+
 def test_strength_zero_and_no_option_equal_stock_vllm(engine, tmp_path):
-    model = engine.reference.model.name_or_path
+    only_in("eager", engine)
+    model = engine.checkpoint.name
     prompt = fresh_prompt(20)
     command = [*STOCK_VLLM, "--model", model, "--host", "127.0.0.1", "--enforce-eager", *CRAMPED]
-    with running(command, tmp_path) as stock:
+    with running(command, tmp_path, NO_WORKER_PROCESS) as stock:
         expected = complete(stock, prompt, 20)
     for truth in (None, {"strength": 0}):
         response = complete(engine.server, prompt, 20, truth)
         assert response.choices == expected.choices
         assert response.model_dump().keys() == expected.model_dump().keys()
+
+
+def test_cached_graph_is_reused_only_while_the_editors_are_unchanged(engine, tmp_path):
+    only_in("piecewise-async", engine)
+
+    def restart_loads_a_graph(artifacts):
+        with engine_in(engine.mode, tmp_path, engine.checkpoint, artifacts) as again:
+            again.check(fresh_prompt(9), strength=2)
+            again.check(fresh_prompt(9))
+            return "Directly load" in again.server.log.read_text()
+
+    assert restart_loads_a_graph(engine.artifacts)
+    sites = ["model.layers.1.mlp", "model.layers.2.mlp"]
+    retrained = make_artifact(
+        engine.artifacts["a"].folder, engine.checkpoint, sites=sites, alpha=0.6
+    )
+    assert not restart_loads_a_graph({**engine.artifacts, "a": retrained})
