@@ -80,9 +80,10 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
     parser.add_argument("--model", default=DEFAULT_MODEL)
     parser.add_argument("--requests", type=int, nargs="+", default=[1, 16, 64])
-    parser.add_argument("--rounds", type=int, default=12)
+    parser.add_argument("--rounds", type=int, nargs="+", default=[24, 16, 10], help="for each")
     parser.add_argument("--tokens", type=int, default=32)
     args, flags = parser.parse_known_args()
+    loads = list(zip(args.requests, args.rounds, strict=True))
     random.seed(0)
     # Three servers share the machine, so each gets a small cache.
     common = ["--model", args.model, "--host", "127.0.0.1", "--dtype", "auto"]
@@ -98,7 +99,7 @@ def main():
             )
             for name, command in commands.items()
         }
-        results = [measure(servers, count, args.rounds, args.tokens) for count in args.requests]
+        results = [measure(servers, requests, rounds, args.tokens) for requests, rounds in loads]
         sizes = {name: memory(server) for name, server in servers.items()}
 
     def row(label, cells):

@@ -10,7 +10,7 @@ TEMPERATURE = 0.1
 
 
 def _block(inputs: int, outputs: int) -> list[nn.Module]:
-    return [nn.Linear(inputs, outputs), nn.LayerNorm(outputs), nn.LeakyReLU()]
+    return [nn.Linear(inputs, outputs), nn.LayerNorm(outputs), nn.LeakyReLU(inplace=True)]
 
 
 def rescale(x: Tensor) -> Tensor:
