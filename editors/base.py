@@ -10,7 +10,7 @@ from torch import Tensor, nn
 class Editor(nn.Module, ABC):
     """Moves the outputs of some modules. Training, evaluation and serving all run this class.
 
-    Every learned number must live in a buffer: a compiled graph bakes Python numbers in.
+    Every learned number must live in a tensor: a compiled graph bakes Python numbers in.
     """
 
     def __init__(self, sites: Sequence[str], tensors: Mapping[str, Tensor]) -> None:

@@ -68,7 +68,7 @@ def parse(settings: Settings, flags: Sequence[str]) -> Namespace:
         model=settings.model,
         host=settings.host,
         port=settings.port,
-        api_key=settings.api_key or [key for key in [os.environ.get("VLLM_API_KEY")] if key],
+        api_key=settings.api_key or [os.environ.get("VLLM_API_KEY", "")],
         allowed_origins=[],
         # vLLM reads an empty list as "any domain". This one is reserved never to exist.
         allowed_media_domains=["none.invalid"],

@@ -12,7 +12,7 @@ from server.engine.worker import SteeringWorker
 
 class PackedEdits(SparseEdits):
     """Multiplies with the kernels that vLLM picks for the model, on weights packed once. On few
-    tokens, torch's own take three times as long."""
+    tokens, torch's own take about twice as long."""
 
     def __init__(self, *args: Any) -> None:
         super().__init__(*args)
