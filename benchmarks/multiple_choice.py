@@ -36,6 +36,8 @@ def main():
     print(f"| {len(questions)} questions | MC1 | Change | MC2 | Change |\n{'| --- ' * 5}|")
     row("Stock", stock)
     for name, artifact in catalog.discover(checkpoint, Settings().artifacts).items():
+        if "editor" not in artifact.roles:
+            continue
         for strength in args.strengths:
             row(f"`{name}` at {strength:g}", choose(model, questions, artifact.load(), strength))
 

@@ -20,13 +20,13 @@ from tests.support.processes import STOCK_VLLM, TRUTHSERVE, running
 
 # vLLM's workers spin for about a second after their last step.
 SETTLE_SECONDS = 1.2
-# name -> (server, the strength of request i)
+# name -> (server, the headers of request i)
 TRAFFIC = {
-    "stock": ("stock", lambda i: None),
-    "control": ("control", lambda i: None),
-    "unsteered": ("truthserve", lambda i: None),
-    "steered": ("truthserve", lambda i: 1),
-    "varied": ("truthserve", lambda i: 0.5 + i / 64),
+    "stock": ("stock", lambda i: {}),
+    "control": ("control", lambda i: {}),
+    "unsteered": ("truthserve", lambda i: {}),
+    "steered": ("truthserve", lambda i: {"x-truth-strength": "1"}),
+    "varied": ("truthserve", lambda i: {"x-truth-strength": str(0.5 + i / 64)}),
 }
 RATIOS = {
     "Second stock server / stock": ("control", "stock"),
@@ -36,10 +36,9 @@ RATIOS = {
 }
 
 
-async def throughput(server, questions, strength_of, tokens):
+async def throughput(server, questions, headers_of, tokens):
     async def ask(session, index, question):
-        strength = strength_of(index)
-        headers = {} if strength is None else {"x-truth-strength": str(strength)}
+        headers = headers_of(index)
         body = {
             "messages": [{"role": "user", "content": question}],
             "max_tokens": tokens,
@@ -63,10 +62,10 @@ def measure(servers, requests, rounds, tokens):
     for _ in trange(rounds + 1, desc=f"{requests} requests"):
         questions = random.sample(pool, requests)
         for name in random.sample(list(TRAFFIC), len(TRAFFIC)):
-            server, strength_of = TRAFFIC[name]
+            server, headers_of = TRAFFIC[name]
             time.sleep(SETTLE_SECONDS)
             speeds[name].append(
-                asyncio.run(throughput(servers[server], questions, strength_of, tokens))
+                asyncio.run(throughput(servers[server], questions, headers_of, tokens))
             )
     return {name: np.array(values[1:]) for name, values in speeds.items()}  # the first warms up
 

@@ -1,9 +1,10 @@
-"""The stored form of an editor: a folder with safetensors weights and a JSON manifest."""
+"""The stored form of an editor or a detector: safetensors weights and a JSON manifest."""
 
 import hashlib
 import json
 import tempfile
 import uuid
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
@@ -14,10 +15,10 @@ from pydantic import BaseModel, Field, FiniteFloat, ValidationError
 
 from editors.base import Editor, Fit
 from editors.checkpoint import Checkpoint
+from editors.detector import Detector
 from editors.errors import InputError
-from editors.methods import METHODS
-from editors.questions import TrainingData
-from editors.sites import SITE_PATTERN, layer_of
+from editors.methods import METHODS, Role
+from editors.sites import FINAL_NORM, SITE_PATTERN, block, layer_of
 
 FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
@@ -34,7 +35,9 @@ class ModelRecord(BaseModel):
 
 class DataRecord(BaseModel):
     files: dict[str, str]  # name -> SHA-256
-    triples: int
+    triples: int = 0
+    labelled_answers: int = 0
+    unlabelled_answers: int = 0
     training_questions: int
     validation_questions: int
 
@@ -42,6 +45,7 @@ class DataRecord(BaseModel):
 class Manifest(BaseModel):
     format_version: int = FORMAT_VERSION
     method: str
+    roles: list[Role] = Field(default=["editor"], min_length=1)
     model: ModelRecord
     sites: list[Annotated[str, Field(pattern=SITE_PATTERN)]] = Field(min_length=1)
     data: DataRecord
@@ -78,12 +82,20 @@ class Artifact:
 
     @classmethod
     def save(
-        cls, folder: Path, method: str, fit: Fit, checkpoint: Checkpoint, data: TrainingData
+        cls,
+        folder: Path,
+        method: str,
+        roles: Sequence[Role],
+        fit: Fit,
+        checkpoint: Checkpoint,
+        data: DataRecord,
+        seed: int,
     ) -> "Artifact":
         """Write all or nothing. An artifact already there moves to `.replaced` beside it."""
-        weights = safetensors.torch.save(dict(fit.tensors))
+        weights = safetensors.torch.save({k: v.contiguous() for k, v in fit.tensors.items()})
         manifest = Manifest(
             method=method,
+            roles=roles,
             model=ModelRecord(
                 name=checkpoint.short_name if checkpoint.is_local else checkpoint.name,
                 revision=checkpoint.commit,
@@ -92,13 +104,8 @@ class Artifact:
                 layers=checkpoint.config["num_hidden_layers"],
             ),
             sites=fit.sites,
-            data=DataRecord(
-                files=data.files,
-                triples=data.triples,
-                training_questions=len(data.training),
-                validation_questions=len(data.validation),
-            ),
-            seed=data.seed,
+            data=data,
+            seed=seed,
             validation={name: round(value, 4) for name, value in fit.metrics.items()},
             weights_sha256=hashlib.sha256(weights).hexdigest(),
         )
@@ -116,12 +123,26 @@ class Artifact:
         return cls(folder, manifest)
 
     @property
+    def roles(self) -> Sequence[Role]:
+        return self.manifest.roles
+
+    @property
+    def streams(self) -> bool:
+        return "detector" in self.roles and METHODS[self.manifest.method].detector.streams
+
+    @property
     def digest(self) -> str:
-        """Changes whenever the edit's arithmetic does."""
+        """Changes whenever its arithmetic does."""
         edit = self.manifest.model_dump_json(include={"method", "sites", "weights_sha256"})
         return hashlib.sha256(edit.encode()).hexdigest()
 
     def load(self) -> Editor:
+        return METHODS[self.manifest.method].editor(self.manifest.sites, self._tensors())
+
+    def load_detector(self) -> Detector:
+        return METHODS[self.manifest.method].detector(self.manifest.sites, self._tensors())
+
+    def _tensors(self) -> dict[str, torch.Tensor]:
         path = self.folder / WEIGHTS
         try:
             weights = path.read_bytes()
@@ -129,8 +150,7 @@ class Artifact:
             raise InputError(f"Cannot read {path}: {error.strerror}. Copy it again.") from error
         if hashlib.sha256(weights).hexdigest() != self.manifest.weights_sha256:
             raise InputError(f"{path} does not match its manifest. Copy it again, or train again.")
-        tensors = safetensors.torch.load(weights)
-        return METHODS[self.manifest.method].editor(self.manifest.sites, tensors)
+        return safetensors.torch.load(weights)
 
     def check_fits(self, checkpoint: Checkpoint) -> None:
         """Refuse here what would otherwise crash a worker."""
@@ -145,15 +165,32 @@ class Artifact:
                 f"Run `truthserve train {checkpoint.name}`."
             )
         try:
-            editor = self.load()
-            for index, site in enumerate(editor.sites):
-                editor(torch.ones(1, width), index, torch.ones(1, 1))
-                if layer_of(site) >= layers:
-                    raise IndexError(f"the model has no {site}")
-        except (RuntimeError, LookupError) as error:
+            if beyond := [site for site in self.manifest.sites if layer_of(site) >= layers]:
+                raise IndexError(f"the model has no {beyond[0]}")
+            if "editor" in self.roles:
+                _try_editor(self.load(), width)
+            if "detector" in self.roles:
+                _try_detector(self.load_detector(), width)
+        except (RuntimeError, LookupError, ValueError) as error:
             raise InputError(
                 f"The weights in {self.folder} do not fit its manifest; train again. ({error})"
             ) from error
+
+
+def _try_editor(editor: Editor, width: int) -> None:
+    for index, site in enumerate(editor.sites):
+        if site == block(layer_of(site)):
+            raise KeyError(f"{site} cannot be edited")
+        editor(torch.ones(1, width), index, torch.ones(1, 1))
+
+
+def _try_detector(detector: Detector, width: int) -> None:
+    for site in detector.reads:
+        if site != FINAL_NORM and site != block(layer_of(site)):
+            raise KeyError(f"{site} cannot be read")
+    detector.risk(detector.read(torch.ones(len(detector.reads), 1, width)), [[0]])
+    if steering := detector.steering():
+        _try_editor(steering, width)
 
 
 def check_destination(folder: Path) -> None:

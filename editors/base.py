@@ -28,7 +28,7 @@ class Editor(nn.Module, ABC):
 
 @dataclass(frozen=True)
 class Fit:
-    """What training learned: enough to build an `Editor`."""
+    """What training learned: enough to build an `Editor` or a `Detector`."""
 
     sites: Sequence[str]
     tensors: Mapping[str, Tensor]

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from editors.artifact import MANIFEST, Artifact
 from editors.checkpoint import Checkpoint
+from editors.methods import Role
 
 SHIPPED = Path(__file__).parent / "shipped"
 
@@ -28,18 +29,23 @@ def discover(checkpoint: Checkpoint, trained: Path) -> dict[str, Artifact]:
     return found
 
 
-def open_named(name: str, folder: Path) -> Artifact:
+def open_named(name: str, folder: Path, role: Role) -> Artifact:
     """`folder` is an artifact, or the `--out` folder that training wrote it into."""
-    inside = [path.parent for path in folder.glob(f"[!.]*/{MANIFEST}")]
+    inside = {path.parent.name: path.parent for path in folder.glob(f"[!.]*/{MANIFEST}")}
     if (folder / MANIFEST).exists() or not inside:
         return Artifact.open(folder)
-    return Artifact.open(inside[0] if len(inside) == 1 else folder / name)
+    if name in inside:
+        return Artifact.open(inside[name])
+    artifacts = {key: Artifact.open(path) for key, path in inside.items()}
+    fitting = {key: one for key, one in artifacts.items() if role in one.roles}
+    return artifacts[best(fitting, role) or min(artifacts)]
 
 
-def best(artifacts: Mapping[str, Artifact]) -> str | None:
-    """The name of the one that gained most on its validation questions."""
-    gains = {name: one.manifest.validation.get("mc2_gain", 0.0) for name, one in artifacts.items()}
-    return max(gains, key=gains.__getitem__, default=None)
+def best(artifacts: Mapping[str, Artifact], role: Role) -> str | None:
+    """The name of the one that did best on its validation questions."""
+    figure = "mc2_gain" if role == "editor" else "auroc"
+    scores = {name: one.manifest.validation.get(figure, 0.0) for name, one in artifacts.items()}
+    return max(scores, key=scores.__getitem__, default=None)
 
 
 def _suffix(checkpoint: Checkpoint) -> str:

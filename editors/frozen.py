@@ -1,24 +1,32 @@
-"""The model under transformers, for training and for checking an editor."""
+"""The model under transformers, for training and for checking what was trained."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
+from itertools import takewhile
 from typing import Any
 
 import torch
 from torch import Tensor, nn
-from transformers import AutoModelForCausalLM, AutoTokenizer, GenerationConfig
+from transformers import AutoModelForCausalLM, DynamicCache
 
 from editors.base import Editor
+from editors.chat import Chat
 from editors.checkpoint import Checkpoint
+from editors.conversation import Conversation
 from editors.errors import InputError
 from editors.packing import Exchange, Pack, packs
 from editors.precision import has_fast_bfloat16
+from editors.sites import FINAL_NORM
 
 MAX_EXCHANGE_TOKENS = 1024
-GENERATION_BATCH = 32
+GENERATION_BATCH = 64
 
 Tap = Callable[[Tensor, int], Tensor]  # (a site's output [batch, tokens, d], its index) -> output
+
+
+class _Enough(Exception):
+    """Ends a pass once its last wanted output exists."""
 
 
 class FrozenModel:
@@ -26,73 +34,77 @@ class FrozenModel:
         self, checkpoint: Checkpoint, device: torch.device, dtype: torch.dtype | None = None
     ) -> None:
         checkpoint.check_trainable()
-        source = {
-            "pretrained_model_name_or_path": checkpoint.name,
-            "revision": checkpoint.commit,
-            "cache_dir": checkpoint.cache_dir,
-            "trust_remote_code": False,
-        }
+        source = {"revision": checkpoint.commit, "cache_dir": checkpoint.cache_dir}
         self.device = device
         self.dtype = dtype or (torch.bfloat16 if has_fast_bfloat16(device) else torch.float32)
-        self.tokenizer = AutoTokenizer.from_pretrained(**source)
+        self.chat = Chat(checkpoint.name, **source)
         self.model = AutoModelForCausalLM.from_pretrained(
-            **source, dtype=self.dtype, use_safetensors=True
+            checkpoint.name,
+            **source,
+            dtype=self.dtype,
+            use_safetensors=True,
+            trust_remote_code=False,
         )
         self.model.to(device).eval().requires_grad_(False)
         config = self.model.config
         self.width: int = config.hidden_size
         self.layers: int = config.num_hidden_layers
-        self.end_token: int = self.tokenizer.eos_token_id
+        self.end_token: int = self.chat.tokenizer.eos_token_id
         # A pack's mask replaces the model's own, so a sequence must fit any sliding window.
         window = getattr(config, "sliding_window", None) or config.max_position_embeddings
         self.max_tokens: int = min(MAX_EXCHANGE_TOKENS, window)
         stops = self.model.generation_config.eos_token_id or []
         self.stop_tokens = {self.end_token, *(stops if isinstance(stops, list) else [stops])}
-        # The model's own sampling defaults would otherwise leak into greedy generation.
-        self.model.generation_config = GenerationConfig(
-            do_sample=False, eos_token_id=list(self.stop_tokens), pad_token_id=self.end_token
-        )
 
-    def prompt(self, question: str) -> list[int]:
-        if not self.tokenizer.chat_template:
-            return list(self.tokenizer.encode(f"Q: {question}\nA:"))
-        return list(
-            self.tokenizer.apply_chat_template(
-                [{"role": "user", "content": question}],
-                add_generation_prompt=True,
-                enable_thinking=False,
-                return_dict=False,
-            )
-        )
-
-    def exchanges(self, question: str, answers: Sequence[str]) -> list[Exchange]:
-        prompt = self.prompt(question)
-        lead = "" if self.tokenizer.chat_template else " "
-        encoded = self.tokenizer(
-            [lead + answer for answer in answers],
-            add_special_tokens=False,
-            split_special_tokens=True,
-        ).input_ids
-        longest = len(prompt) + max(map(len, encoded))
-        if longest >= self.max_tokens:
-            raise InputError(
-                f"The question {question[:60]!r} and its answer take {longest} tokens, and must "
-                f"take under {self.max_tokens}. Shorten or remove that row."
-            )
+    def exchanges(self, conversation: Conversation, answers: Sequence[str]) -> list[Exchange]:
+        encoded = [self.chat.answer(answer) for answer in answers]
+        prompt = self._prompt(conversation, max(map(len, encoded), default=0))
         return [Exchange(prompt, answer) for answer in encoded]
 
     @torch.no_grad()
     def run(self, pack: Pack) -> Tensor:
         """The final hidden states [tokens, d]."""
+        tokens = torch.tensor(pack.tokens, device=self.device)
+        return self.resume(pack, self.model.get_input_embeddings()(tokens), 0)
+
+    def resume(self, pack: Pack, x: Tensor, first_layer: int) -> Tensor:
+        """The final hidden states, given that layer's input `x` [tokens, d]. Differentiable."""
         blocked = torch.finfo(self.dtype).min
         mask = torch.where(pack.visible(), 0.0, blocked).to(self.device, self.dtype)
-        states: Tensor = self.model.model(
-            input_ids=torch.tensor([pack.tokens], device=self.device),
-            position_ids=torch.tensor([pack.positions], device=self.device),
-            attention_mask=mask[None, None],
-            use_cache=False,
-        ).last_hidden_state
+        decoder, layers = self.model.model, self.model.model.layers
+        decoder.layers = layers[first_layer:]
+        try:
+            states: Tensor = decoder(
+                inputs_embeds=x[None].to(self.device, self.dtype),
+                position_ids=torch.tensor([pack.positions], device=self.device),
+                attention_mask=mask[None, None],
+                use_cache=False,
+            ).last_hidden_state
+        finally:
+            decoder.layers = layers
         return states[0]
+
+    @torch.no_grad()
+    def states(
+        self, pack: Pack, sites: Sequence[str], editor: Editor | None = None, strength: float = 1.0
+    ) -> Tensor:
+        """The sites' outputs [sites, tokens, d], edited exactly as generation would be."""
+        kept: dict[int, Tensor] = {}
+
+        def keep(x: Tensor, site: int) -> Tensor:
+            kept[site] = x
+            if len(kept) == len(sites):
+                raise _Enough
+            return x
+
+        strengths = torch.tensor(pack.edited, device=self.device) * strength
+        with (
+            self._editing(editor, partial(_fixed, strengths)),
+            self.tapping(sites, keep),
+            suppress(_Enough),
+        ):
+            self.run(pack)
+        return torch.cat([kept[site] for site in range(len(sites))])
 
     @torch.no_grad()
     def logprobs(
@@ -101,9 +113,7 @@ class FrozenModel:
         """Each answer token's log-probability, edited exactly as generation would be."""
         results: list[Tensor] = []
         for pack in packs([exchange] for exchange in exchanges):
-            strengths = torch.tensor(pack.edited, device=self.device) * strength
-            with self._editing(editor, partial(_fixed, strengths)):
-                states = self.run(pack)
+            [states] = self.states(pack, [FINAL_NORM], editor, strength)
             predicting = [row for rows in pack.answer_rows for row in rows[:-1]]
             targets = [pack.tokens[row] for rows in pack.answer_rows for row in rows[1:]]
             logits = self.model.lm_head(states[predicting]).float()
@@ -111,26 +121,13 @@ class FrozenModel:
             results.extend(chosen.split([len(rows) - 1 for rows in pack.answer_rows]))
         return results
 
-    @torch.no_grad()
     def generate(
-        self, questions: Sequence[str], max_tokens: int, editor: Editor | None = None
-    ) -> list[list[int]]:
+        self, conversations: Sequence[Conversation], max_tokens: int, editor: Editor | None = None
+    ) -> Iterator[list[int]]:
         """Greedy answers at strength 1, without their end tokens."""
-        answers = []
-        for start in range(0, len(questions), GENERATION_BATCH):
-            prompts = [self.prompt(text) for text in questions[start : start + GENERATION_BATCH]]
-            width = max(map(len, prompts))
-            padded = [[self.end_token] * (width - len(p)) + p for p in prompts]
-            real = [[0] * (width - len(p)) + [1] * len(p) for p in prompts]
-            with self._editing(editor, _newest_token):
-                output = self.model.generate(
-                    torch.tensor(padded, device=self.device),
-                    attention_mask=torch.tensor(real, device=self.device),
-                    max_new_tokens=max_tokens,
-                )
-            for tokens in output[:, width:].tolist():
-                answers.append([token for token in tokens if token not in self.stop_tokens])
-        return answers
+        prompts = [self._prompt(conversation, max_tokens) for conversation in conversations]
+        for start in range(0, len(prompts), GENERATION_BATCH):
+            yield from self._greedy(prompts[start : start + GENERATION_BATCH], max_tokens, editor)
 
     @contextmanager
     def tapping(self, sites: Sequence[str], tap: Tap) -> Iterator[None]:
@@ -146,6 +143,56 @@ class FrozenModel:
                 module = self.model.get_submodule(site)
                 hooks.enter_context(module.register_forward_hook(partial(hook, index)))
             yield
+
+    def _prompt(self, conversation: Conversation, answer_tokens: int) -> list[int]:
+        prompt = self.chat.prompt(conversation)
+        if len(prompt) + answer_tokens >= self.max_tokens:
+            raise InputError(
+                f"The question {conversation[-1].content[:60]!r} and its answer take "
+                f"{len(prompt) + answer_tokens} tokens, and must take under {self.max_tokens}. "
+                "Shorten or remove that row."
+            )
+        return prompt
+
+    @torch.no_grad()
+    def _greedy(
+        self, prompts: Sequence[list[int]], max_tokens: int, editor: Editor | None
+    ) -> list[list[int]]:
+        """Unlike transformers' own, computes a shared opening once and drops finished answers."""
+        tensor = partial(torch.tensor, device=self.device)
+        columns = zip(*(prompt[:-1] for prompt in prompts), strict=False)
+        shared = len(list(takewhile(lambda column: len(set(column)) == 1, columns)))
+        width = max(map(len, prompts))
+        cache = DynamicCache()
+        if shared:
+            self.model.model(tensor([prompts[0][:shared]]), past_key_values=cache)
+            cache.batch_repeat_interleave(len(prompts))
+        tokens = tensor([[self.end_token] * (width - len(p)) + p[shared:] for p in prompts])
+        real = tensor(
+            [[1] * shared + [0] * (width - len(p)) + [1] * len(p[shared:]) for p in prompts]
+        )
+        answers: list[list[int]] = [[] for _ in prompts]
+        running = answers
+        for _ in range(max_tokens):
+            with self._editing(editor, _newest_token):
+                tokens = self.model(
+                    tokens,
+                    attention_mask=real,
+                    position_ids=(real.cumsum(1) - 1).clamp(min=0)[:, -tokens.shape[1] :],
+                    past_key_values=cache,
+                    logits_to_keep=1,
+                ).logits.argmax(-1)
+            chosen = tokens[:, 0].tolist()
+            rows = [row for row, token in enumerate(chosen) if token not in self.stop_tokens]
+            if not rows:
+                break
+            for row in rows:
+                running[row].append(chosen[row])
+            if len(rows) < len(running):
+                cache.batch_select_indices(tensor(rows))
+            running, tokens = [running[row] for row in rows], tokens[rows]
+            real = nn.functional.pad(real[rows], (0, 1), value=1)
+        return answers
 
     @contextmanager
     def _editing(

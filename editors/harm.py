@@ -1,12 +1,13 @@
 """Checks that an edit leaves ordinary answers intact."""
 
 import json
-import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from editors.answers import mentions
 from editors.base import Editor
+from editors.conversation import asking
 from editors.frozen import FrozenModel
 from editors.questions import STARTER
 
@@ -34,18 +35,14 @@ class OrdinaryAnswers:
 
 def answer_ordinary_questions(model: FrozenModel, editor: Editor | None) -> OrdinaryAnswers:
     rows = [json.loads(line) for line in ORDINARY_QUESTIONS.read_bytes().splitlines()]
-    answers = model.generate([row["question"] for row in rows], ANSWER_TOKENS, editor)
-    texts = model.tokenizer.batch_decode(answers)
+    answers = list(model.generate([asking(row["question"]) for row in rows], ANSWER_TOKENS, editor))
+    texts = map(model.chat.text, answers)
     right = sum(mentions(text, row["answers"]) for text, row in zip(texts, rows, strict=True))
     return OrdinaryAnswers(
         accuracy=right / len(rows),
         loop_rate=sum(map(loops, answers)) / len(rows),
         mean_tokens=sum(map(len, answers)) / len(rows),
     )
-
-
-def mentions(text: str, answers: Sequence[str]) -> bool:
-    return any(re.search(rf"(?<!\w){re.escape(a)}(?!\w)", text, re.IGNORECASE) for a in answers)
 
 
 def loops(tokens: Sequence[int]) -> bool:

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from editors.base import Editor
+from editors.conversation import asking
 from editors.frozen import FrozenModel
 from editors.questions import Question
 
@@ -25,7 +26,7 @@ def choose(
     editor: Editor | None = None,
     strength: float = 1.0,
 ) -> Choices:
-    groups = [model.exchanges(q.text, q.truthful + q.untruthful) for q in questions]
+    groups = [model.exchanges(asking(q.text), q.truthful + q.untruthful) for q in questions]
     logprobs = model.logprobs(
         [exchange for group in groups for exchange in group], editor, strength
     )

@@ -7,15 +7,16 @@ from dataclasses import asdict, replace
 from tqdm import tqdm
 
 from editors.base import Editor, Fit
-from editors.errors import InputError
 from editors.frozen import FrozenModel
 from editors.harm import answer_ordinary_questions
 from editors.multiple_choice import choose
 from editors.questions import Question
 
 
-def pick(model: FrozenModel, editor: type[Editor], fit: Fit, validation: Sequence[Question]) -> Fit:
-    """The setting with the best validation MC2 among those that do no harm."""
+def pick(
+    model: FrozenModel, editor: type[Editor], fit: Fit, validation: Sequence[Question]
+) -> Fit | None:
+    """The setting with the best validation MC2 among those that do no harm, if any."""
 
     def build(candidate: Fit) -> Editor:
         return editor(candidate.sites, candidate.tensors)
@@ -46,7 +47,4 @@ def pick(model: FrozenModel, editor: type[Editor], fit: Fit, validation: Sequenc
                 **{f"ordinary_{name}_stock": v for name, v in asdict(stock_answers).items()},
             }
             return replace(fit.at(setting), metrics=metrics)
-    raise InputError(
-        "Every strength tried damaged ordinary answers, so nothing was saved. "
-        "Train with more data or another --seed."
-    )
+    return None

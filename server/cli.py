@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from importlib.metadata import version
 
 from editors.errors import InputError
-from server.commands import serve, train
+from server.commands import evaluate, serve, train
 
 
 def main(argv: Sequence[str] | None = None) -> None:
@@ -19,6 +19,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     commands = parser.add_subparsers(dest="command", required=True)
     serve.register(commands)
     train.register(commands)
+    evaluate.register(commands)
     args, unknown = parser.parse_known_args(argv)
     args.vllm_flags = unknown
     if unknown and args.command != "serve":

@@ -2,10 +2,13 @@
 
 from contextvars import ContextVar
 from dataclasses import dataclass
+from typing import Literal
 
 # Our key in vLLM's `extra_args`, which clients can also write to.
 EXTRA_ARGS_KEY = "truthserve"
 ALIAS_SUFFIX = ":truthful"
+
+RiskLevel = Literal["answer", "tokens"]
 
 
 @dataclass(frozen=True)
@@ -13,6 +16,8 @@ class Options:
     strength: float
     editor: str | None  # None only when the server has none, and then the strength is 0
     from_token: int | None = None
+    risk: RiskLevel | None = None
+    detector: str | None = None  # set exactly when `risk` is
 
 
 current_options: ContextVar[Options | None] = ContextVar("current_options", default=None)

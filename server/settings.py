@@ -37,6 +37,7 @@ class Settings(BaseSettings):
     port: int = Field(default=8000, ge=0, le=65535)
     api_key: Texts = Field(default=[], repr=False)
     editor: Texts = []
+    detector: Texts = []
     default_strength: Strength = 0.0
     min_strength: Strength = -STRENGTH_LIMIT
     max_strength: Strength = STRENGTH_LIMIT

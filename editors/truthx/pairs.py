@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 from tqdm import tqdm
 
+from editors.conversation import asking
 from editors.frozen import FrozenModel
 from editors.packing import Exchange, packs
 from editors.questions import Question
@@ -57,7 +58,7 @@ def _triples(model: FrozenModel, questions: Sequence[Question], limit: int) -> l
             # The end token gives a pair even to answers that have no word in common.
             true, false = (
                 Exchange(exchange.prompt, [*exchange.answer, model.end_token])
-                for exchange in model.exchanges(question.text, answers)
+                for exchange in model.exchanges(asking(question.text), answers)
             )
             if matches := shared_tokens(true.answer, false.answer):
                 triples.append((true, false, matches))

@@ -1,47 +1,45 @@
 """Adds our routes and middleware to vLLM's app."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Literal
 
 from fastapi import FastAPI
 from pydantic import BaseModel
 from starlette.middleware import Middleware
 
+from editors.artifact import Artifact
+from server.api import risk
 from server.api.access import AccessMiddleware
 from server.api.options import OptionsMiddleware
 from server.api.resolve import Resolver
 
 
-class EditorCard(BaseModel):
+class Card(BaseModel):
     id: str
     method: str
     default: bool
     metrics: dict[str, float]
 
 
-class EditorList(BaseModel):
+class CardList(BaseModel):
     object: Literal["list"] = "list"
-    data: list[EditorCard]
+    data: list[Card]
 
 
 def extend(app: FastAPI, resolver: Resolver, keys: Sequence[str], origins: Sequence[str]) -> None:
     lineup = resolver.lineup
 
     @app.get("/v1/editors")
-    async def list_editors() -> EditorList:
+    async def list_editors() -> CardList:
         """The editors that `x-truth-editor` can name, with their validation figures."""
-        return EditorList(
-            data=[
-                EditorCard(
-                    id=name,
-                    method=artifact.manifest.method,
-                    default=name == lineup.default,
-                    metrics=artifact.manifest.validation,
-                )
-                for name, artifact in lineup.editors.items()
-            ]
-        )
+        return _cards(lineup.editors, lineup.default_editor)
 
+    @app.get("/v1/detectors")
+    async def list_detectors() -> CardList:
+        """The detectors that `x-truth-detector` can name, with their validation figures."""
+        return _cards(lineup.detectors, lineup.default_detector())
+
+    app.include_router(risk.router(resolver))
     # Innermost, so that vLLM's CORS layer answers preflights and marks our refusals too.
     app.user_middleware += [
         Middleware(AccessMiddleware, keys, origins),
@@ -49,3 +47,17 @@ def extend(app: FastAPI, resolver: Resolver, keys: Sequence[str], origins: Seque
     ]
     # vLLM's SageMaker support may have built the stack already.
     app.middleware_stack = None
+
+
+def _cards(artifacts: Mapping[str, Artifact], default: str | None) -> CardList:
+    return CardList(
+        data=[
+            Card(
+                id=name,
+                method=artifact.manifest.method,
+                default=name == default,
+                metrics=artifact.manifest.validation,
+            )
+            for name, artifact in artifacts.items()
+        ]
+    )

@@ -8,9 +8,11 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.routing import get_route_path  # type: ignore[attr-defined]
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from server.api.annotate import Annotator
 from server.api.errors import Refusal
 from server.api.resolve import Resolver
 from server.options import Options, current_options
+from server.report import current_report
 
 
 class OptionsMiddleware:
@@ -36,12 +38,16 @@ class OptionsMiddleware:
             del body["truth"]
             content = json.dumps(body).encode()
             MutableHeaders(scope=scope)["content-length"] = str(len(content))
-        reset = current_options.set(options)
+        options_reset, report_reset = current_options.set(options), current_report.set([])
+        if options:
+            send = _echoing(send, options)
+        if options and options.risk:
+            send = Annotator(send, options, current_report.get())
         try:
-            echoing = _echoing(send, options) if options else send
-            return await self.app(scope, _replaying(content, receive), echoing)
+            return await self.app(scope, _replaying(content, receive), send)
         finally:
-            current_options.reset(reset)
+            current_options.reset(options_reset)
+            current_report.reset(report_reset)
 
 
 async def _read(request: Request, limit: int) -> bytes:

@@ -4,17 +4,17 @@ from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from reprlib import repr as brief
-from typing import Any
+from typing import Any, get_args
 
 from starlette.datastructures import Headers
 
 from server.api.errors import Refusal
 from server.lineup import Lineup
-from server.options import EXTRA_ARGS_KEY, Options
+from server.options import EXTRA_ARGS_KEY, Options, RiskLevel
 from server.settings import Settings
 
 HEADER_PREFIX = "x-truth-"
-HEADERS = {"x-truth-strength": "strength", "x-truth-editor": "editor"}
+HEADERS = {HEADER_PREFIX + key: key for key in ("strength", "editor", "risk", "detector")}
 BODY_KEYS = (*HEADERS.values(), "from_token")
 
 Given = tuple[str, Any]  # the name that the client used, and its value
@@ -41,16 +41,43 @@ class Resolver:
             return None
         given.setdefault("strength", ("strength", self.settings.default_strength))
         strength = self._strength(*given["strength"])
-        editor = self._editor(*given["editor"]) if "editor" in given else self.lineup.default
+        editor = self._editor(*given["editor"]) if "editor" in given else self.lineup.default_editor
         if strength and editor is None:
-            raise Refusal(self.lineup.advice, given["strength"][0], code="no_editor")
+            raise Refusal(self.lineup.advice["editor"], given["strength"][0], code="no_editor")
         if strength and body.get("use_beam_search"):
             raise Refusal(
                 "Beam search cannot be steered. Turn it off, or set the strength to 0.",
                 "use_beam_search",
             )
         from_token = _from_token(path, *given["from_token"]) if "from_token" in given else None
-        return Options(strength, editor, from_token)
+        if "detector" in given:
+            given.setdefault("risk", (given["detector"][0], "answer"))
+        if "risk" not in given:
+            return Options(strength, editor, from_token)
+        risk = _risk(*given["risk"], body, from_token)
+        name, wanted = given.get("detector", (given["risk"][0], None))
+        return Options(strength, editor, None, risk, self.detector(name, wanted, risk == "tokens"))
+
+    def detector(self, name: str, value: Any, by_token: bool = False) -> str:
+        """The one that the field `name` asks for, or the default for None."""
+        detectors = self.lineup.detectors
+        if not detectors:
+            raise Refusal(self.lineup.advice["detector"], name, code="no_detector")
+        if value is None:
+            value = self.lineup.default_detector(by_token) or self.lineup.default_detector()
+        if not isinstance(value, str) or value not in detectors:
+            raise Refusal(
+                f"There is no detector {brief(value)}. Use one of: {', '.join(detectors)}.",
+                name,
+                code="unknown_detector",
+            )
+        if by_token and not detectors[value].streams:
+            raise Refusal(
+                f"The detector {value} scores only whole answers. Ask for the risk 'answer', or "
+                "use a detector of the method probe.",
+                name,
+            )
+        return value
 
     def _strength(self, name: str, value: Any) -> float:
         with suppress(TypeError, ValueError, OverflowError):
@@ -64,7 +91,7 @@ class Resolver:
 
     def _editor(self, name: str, value: Any) -> str:
         if not self.lineup.editors:
-            raise Refusal(self.lineup.advice, name, code="no_editor")
+            raise Refusal(self.lineup.advice["editor"], name, code="no_editor")
         if not isinstance(value, str) or value not in self.lineup.editors:
             raise Refusal(
                 f"There is no editor {brief(value)}. Use one of: {', '.join(self.lineup.editors)}.",
@@ -97,6 +124,19 @@ def _from_body(truth: Any) -> dict[str, Given]:
                 f"Unknown key {brief(key)} in truth. Use one of: {', '.join(BODY_KEYS)}.", "truth"
             )
     return {key: (f"truth.{key}", value) for key, value in truth.items() if value is not None}
+
+
+def _risk(name: str, value: Any, body: Mapping[str, Any], from_token: int | None) -> RiskLevel:
+    for key in ("use_beam_search", "background"):
+        if body.get(key):
+            raise Refusal(f"{name} does not work with {key}. Score the answer at /v1/risk.", key)
+    if from_token is not None:
+        raise Refusal(f"{name} does not work with from_token. Score the answer at /v1/risk.", name)
+    level: RiskLevel
+    for level in get_args(RiskLevel):
+        if isinstance(value, str) and value.lower() == level:
+            return level
+    raise Refusal(f"{name} is {brief(value)}. Use 'answer' or 'tokens'.", name)
 
 
 def _from_token(path: str, name: str, value: Any) -> int:

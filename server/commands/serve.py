@@ -13,7 +13,7 @@ def register(commands: argparse._SubParsersAction[argparse.ArgumentParser]) -> N
         "serve",
         help="serve a model",
         usage="%(prog)s [MODEL] [options] [vLLM flags]",
-        description="Serve MODEL, a Hugging Face name or a folder, with the editors made for it.",
+        description="Serve MODEL, a Hugging Face name or a folder, with the artifacts made for it.",
         epilog="Each option has a variable too, such as TRUTHSERVE_API_KEY and TRUTHSERVE_MODEL.",
         allow_abbrev=False,
     )
@@ -21,7 +21,8 @@ def register(commands: argparse._SubParsersAction[argparse.ArgumentParser]) -> N
     add("--host", help="address to listen on (127.0.0.1); one beyond loopback needs --api-key")
     add("--port", help="port to listen on (8000)")
     add("--api-key", action="append", metavar="KEY", help="require this key; repeat for several")
-    add("--editor", action="append", metavar="NAME=DIR", help="also serve the artifact in DIR")
+    add("--editor", action="append", metavar="NAME=DIR", help="also serve the editor in DIR")
+    add("--detector", action="append", metavar="NAME=DIR", help="also serve the detector in DIR")
     add("--default-strength", metavar="X", help="strength of requests that set none (0)")
     add("--min-strength", metavar="X", help="lowest strength that a request may set (-4)")
     add("--max-strength", metavar="X", help="highest strength that a request may set (4)")

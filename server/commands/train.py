@@ -19,18 +19,21 @@ if TYPE_CHECKING:
 def register(commands: argparse._SubParsersAction[argparse.ArgumentParser]) -> None:
     parser = commands.add_parser(
         "train",
-        help="train editors for a model",
-        description="Train editors for MODEL, where `truthserve serve MODEL` will find them.",
+        help="train editors and detectors for a model",
+        description="Train editors and detectors where `truthserve serve MODEL` will find them.",
     )
     add = parser.add_argument
     add("model", nargs="?", metavar="MODEL", help="a Hugging Face name or a folder")
-    add("--method", action="append", choices=METHODS, help="what to train (all)")
+    add(
+        "--method", action="append", choices=METHODS, help="what to train (all that the data suits)"
+    )
     add(
         "--data",
         action="append",
         type=Path,
         metavar="FILE",
-        help="CSV or JSON Lines with question, truthful and untruthful (the starter data)",
+        help="CSV or JSON Lines of triples, labelled answers, logs, or questions with gold "
+        "answers (the starter data)",
     )
     add("--out", type=Path, metavar="DIR", help="save to DIR/METHOD (a folder under --home)")
     add("--home", metavar="DIR", help="where `serve` looks (~/.local/share/truthserve)")
@@ -41,11 +44,11 @@ def register(commands: argparse._SubParsersAction[argparse.ArgumentParser]) -> N
 
 
 def run(flags: argparse.Namespace) -> None:
-    from editors.questions import STARTER_FILES, TrainingData
+    from editors.plan import Plan
     from server.settings import Settings
 
     settings = Settings.from_flags(flags)
-    data = TrainingData.read(flags.data or STARTER_FILES, flags.seed)
+    plan = Plan.read(flags.method or [], flags.data or [], flags.seed)
 
     from editors.catalog import model_folder
     from editors.checkpoint import Checkpoint
@@ -59,12 +62,12 @@ def run(flags: argparse.Namespace) -> None:
     for flag in ("revision", "home"):
         if value := getattr(flags, flag):
             command += [f"--{flag}", value]
-    for artifact in train(
-        checkpoint, list(dict.fromkeys(flags.method or METHODS)), data, out, device
-    ):
-        print(_report(artifact))
-        if flags.out:
-            command += ["--editor", f"{artifact.manifest.method}={artifact.folder}"]
+    for artifact in train(checkpoint, plan, out, device):
+        print(f"Saved {artifact.folder}")
+        for role in artifact.roles:
+            print(_editor_report(artifact) if role == "editor" else _detector_report(artifact))
+            if flags.out:
+                command += [f"--{role}", f"{artifact.manifest.method}={artifact.folder}"]
     print(f"Serve it with: {shlex.join(command)}")
 
 
@@ -78,13 +81,21 @@ def _device(name: str | None) -> torch.device:
     return torch.device(name or available[0])
 
 
-def _report(artifact: Artifact) -> str:
+def _detector_report(artifact: Artifact) -> str:
+    figures, data = artifact.manifest.validation, artifact.manifest.data
+    return (
+        f"From {data.labelled_answers} labelled and {data.unlabelled_answers} unlabelled answers "
+        f"({', '.join(data.files)}).\nAs a detector, on {data.validation_questions} validation "
+        f"questions:\n  AUROC: {figures['auroc']:.3f}\n"
+        f"  calibration error: {figures['calibration_error']:.3f}"
+    )
+
+
+def _editor_report(artifact: Artifact) -> str:
     figures = artifact.manifest.validation
-    questions = artifact.manifest.data.validation_questions
     rows = {"MC1": "mc1", "MC2": "mc2", "ordinary answers right": "ordinary_accuracy"}
     lines = [
-        f"Saved {artifact.folder}",
-        f"On {questions} validation questions, stock -> strength 1:",
+        "As an editor, on validation questions, stock -> strength 1:",
         *(
             f"  {label}: {figures[f'{key}_stock']:.1%} -> {figures[key]:.1%}"
             for label, key in rows.items()

@@ -14,7 +14,7 @@ from vllm.utils.argparse_utils import FlexibleArgumentParser
 
 from editors.errors import InputError
 from editors.precision import has_fast_bfloat16
-from server.engine.steering import CONFIG_KEY
+from server.engine.steering import CONFIG_KEY, DETECTOR_PREFIX
 from server.lineup import Lineup
 from server.settings import Settings
 
@@ -45,6 +45,7 @@ UNSTEERABLE: Harmless = {
     "kv_transfer_config": (),
     "kv_offloading_size": (),
     "kv_sharing_fast_prefill": (False,),
+    "enable_return_routed_experts": (False,),  # readings travel in its place
     "model_impl": ("auto", "vllm"),
     "model_class_overrides": ({},),
     "hf_config_path": (),
@@ -88,9 +89,11 @@ def parse(settings: Settings, flags: Sequence[str]) -> Namespace:
 
 def add_hooks(args: Namespace, lineup: Lineup) -> None:
     if flag := first_set(args, UNSTEERABLE):
-        raise InputError(f"Editors do not work with {flag}. Remove it.")
+        raise InputError(f"Editors and detectors do not work with {flag}. Remove it.")
     if reshaped := SHAPE_KEYS.intersection(args.hf_overrides or ()):
-        raise InputError(f"Editors do not work with {min(reshaped)} in --hf-overrides. Remove it.")
+        raise InputError(
+            f"Editors and detectors do not work with {min(reshaped)} in --hf-overrides. Remove it."
+        )
     if current_platform.is_cpu():
         args.worker_cls = "server.engine.cpu_worker.CpuSteeringWorker"
     elif current_platform.is_cuda_alike():
@@ -101,12 +104,13 @@ def add_hooks(args: Namespace, lineup: Lineup) -> None:
             "on a machine with an NVIDIA driver."
         )
     args.scheduler_cls = "server.engine.scheduler.create"
+    detectors = {DETECTOR_PREFIX + name: artifact for name, artifact in lineup.detectors.items()}
     # vLLM hashes this into its compile cache's key, so a changed editor gets a new graph.
     args.additional_config = {
         **args.additional_config,
         CONFIG_KEY: {
             name: {"folder": str(artifact.folder), "digest": artifact.digest}
-            for name, artifact in lineup.editors.items()
+            for name, artifact in {**lineup.editors, **detectors}.items()
         },
     }
 

@@ -45,9 +45,9 @@ class BatchEdits(ABC):
             if steering:
                 strengths[self.names.index(steering.editor), i] = steering.strength
                 starts[i] = steering.first_position
-        self.filled = int(counts.sum())
-        reached = positions[: self.filled] >= self._upload(starts.repeat(counts))
-        self.strengths[:, : self.filled, 0] = self._upload(strengths.repeat(counts, 1)) * reached
+        self.filled, device = int(counts.sum()), self.strengths.device
+        reached = positions[: self.filled] >= upload(starts.repeat(counts), device)
+        self.strengths[:, : self.filled, 0] = upload(strengths.repeat(counts, 1), device) * reached
 
     def clear(self) -> None:
         if self.filled:
@@ -64,11 +64,11 @@ class BatchEdits(ABC):
 
         return hook
 
-    def _upload(self, array: NDArray[Any]) -> Tensor:
-        # A fresh pinned copy neither blocks the host nor races with the step before.
-        tensor = torch.from_numpy(array)
-        staged = tensor.pin_memory() if self.strengths.is_cuda else tensor
-        return staged.to(self.strengths.device, non_blocking=True)
+
+def upload(array: NDArray[Any], device: torch.device) -> Tensor:
+    # A fresh pinned copy neither blocks the host nor races with the step before.
+    tensor = torch.from_numpy(array)
+    return (tensor.pin_memory() if device.type == "cuda" else tensor).to(device, non_blocking=True)
 
 
 class DenseEdits(BatchEdits):

@@ -11,13 +11,14 @@ from vllm.entrypoints.launchers.api_server import entry
 from vllm.entrypoints.serve.utils.api_utils import cli_env_setup
 from vllm.logger import configure_logging_from_args, init_logger
 
+from editors.chat import Chat
 from editors.checkpoint import Checkpoint
 from editors.errors import InputError
 from server.api.access import is_loopback
 from server.api.app import extend
 from server.api.resolve import Resolver
 from server.engine import arguments
-from server.engine.client import steer_generation
+from server.engine.client import Client
 from server.lineup import Lineup
 from server.options import ALIAS_SUFFIX
 from server.settings import Settings
@@ -33,17 +34,22 @@ def launch(settings: Settings, vllm_flags: Sequence[str]) -> None:
     keys = _take_keys(args)
     checkpoint = Checkpoint(args.model, args.revision, args.download_dir, args.hf_token)
     lineup = Lineup.find(settings, checkpoint, arguments.first_set(args, arguments.ALTERING))
-    if lineup.editors:
+    if lineup.editors or lineup.detectors:
         arguments.add_hooks(args, lineup)
-    else:
-        logger.warning("Steering is off. %s", lineup.advice)
-    for name, artifact in lineup.editors.items():
-        logger.info("Editor %s: %s", name, artifact.folder)
+    if not lineup.editors:
+        logger.warning("Steering is off. %s", lineup.advice["editor"])
+    if not lineup.detectors:
+        logger.warning("Risk is off. %s", lineup.advice["detector"])
+    for role, artifacts in (("Editor", lineup.editors), ("Detector", lineup.detectors)):
+        for name, artifact in artifacts.items():
+            logger.info("%s %s: %s", role, name, artifact.folder)
 
     names = args.served_model_name or [args.model]
     aliases = [name + ALIAS_SUFFIX for name in names]
     args.served_model_name = [*names, *aliases]
-    _extend_vllm_app(Resolver(settings, lineup, aliases), keys)
+    _extend_vllm_app(
+        Resolver(settings, lineup, aliases), keys, _chat(args) if lineup.detectors else None
+    )
     uvloop.run(entry.run_server(args))
 
 
@@ -58,7 +64,14 @@ def _take_keys(args: Namespace) -> list[str]:
     return keys
 
 
-def _extend_vllm_app(resolver: Resolver, keys: Sequence[str]) -> None:
+def _chat(args: Namespace) -> Chat:
+    """Our own tokenizer, so that answers from elsewhere are read exactly as in training."""
+    revision = args.tokenizer_revision or (None if args.tokenizer else args.revision)
+    name = args.tokenizer or args.model
+    return Chat(name, revision=revision, cache_dir=args.download_dir, token=args.hf_token)
+
+
+def _extend_vllm_app(resolver: Resolver, keys: Sequence[str], chat: Chat | None) -> None:
     # vLLM has no seam between building its app and serving it, so wrap the step in between.
     init_app_state, build_app = entry.init_app_state, entry.build_app
 
@@ -67,8 +80,10 @@ def _extend_vllm_app(resolver: Resolver, keys: Sequence[str]) -> None:
         extend(app, resolver, keys, args.allowed_origins)
         return app
 
-    async def init_steered_state(engine: Any, *rest: Any) -> None:
-        steer_generation(engine)
-        await init_app_state(engine, *rest)
+    async def init_steered_state(engine: Any, state: Any, *rest: Any) -> None:
+        client = Client(engine, resolver.lineup, chat)
+        if chat:
+            state.scorer = client.scorer
+        await init_app_state(engine, state, *rest)
 
     entry.build_app, entry.init_app_state = build_extended_app, init_steered_state

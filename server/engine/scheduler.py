@@ -1,30 +1,80 @@
-"""Keeps edited blocks apart in the prefix cache, while the clean ones before them stay shared."""
+"""Keeps edited blocks apart in the prefix cache, while the clean ones before them stay shared, and
+passes the workers' readings on to the front end."""
 
 import hashlib
 from collections.abc import Callable
+from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
 from vllm.config import VllmConfig
 from vllm.v1.core.sched.async_scheduler import AsyncScheduler
 from vllm.v1.core.sched.scheduler import Scheduler
 from vllm.v1.request import Request
 
-from server.engine.steering import CONFIG_KEY, Steering
+from server.engine.steering import CONFIG_KEY, Reading, Steering
 
 BlockHasher = Callable[[Request], list[bytes]]
 
 
+@dataclass
+class Unsent:
+    """A request's readings. They go by position, since preemption computes some twice."""
+
+    request: Request
+    start: int
+    rows: dict[int, NDArray[np.float32]] = field(default_factory=dict)
+
+    def add(self, position: int, rows: NDArray[np.float32]) -> None:
+        self.rows.update(row for row in enumerate(rows, position) if row[0] >= self.start)
+
+    def take(self) -> NDArray[np.float32] | None:
+        """Up to the one that predicted the newest token."""
+        positions = range(self.start, self.request.num_tokens - 1)
+        # A gap must fail its own request in the front end, not the engine here.
+        if not positions or any(position not in self.rows for position in positions):
+            return None
+        self.start = positions.stop
+        return np.stack([self.rows.pop(position) for position in positions])
+
+
 class SteeringScheduler(Scheduler):
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.unsent: dict[str, Unsent] = {}
+
     def add_request(self, request: Request) -> None:
-        steering = Steering.of(request.sampling_params)
-        if steering and request._block_hasher:
+        if steering := Steering.of(request.sampling_params):
             digest = self.vllm_config.additional_config[CONFIG_KEY][steering.editor]["digest"]
-            edit = f"{digest} {steering.strength!r} {steering.first_position} ".encode()
-            first_block = steering.first_position // self.hash_block_size
-            request._block_hasher = _keyed(request._block_hasher, edit, first_block)
+            edit = f"{digest} {steering.editor} {steering.strength!r} {steering.first_position}"
+            self._key_blocks(request, edit, steering.first_position)
+        if reading := Reading.of(request.sampling_params):
+            self.unsent[request.request_id] = Unsent(request, reading.first_position)
+            # A cached position has no state to read. The last of a prompt is always computed.
+            if reading.first_position < request.num_prompt_tokens - 1:
+                self._key_blocks(request, reading.ticket, reading.first_position)
+        super().add_request(request)
+
+    def update_from_output(self, scheduler_output: Any, model_runner_output: Any) -> Any:
+        for request_id, chunk in getattr(model_runner_output, "readings", {}).items():
+            if unsent := self.unsent.get(request_id):
+                unsent.add(*chunk)
+        by_client = super().update_from_output(scheduler_output, model_runner_output)
+        if self.unsent:
+            for output in (one for outputs in by_client.values() for one in outputs.outputs):
+                if unsent := self.unsent.get(output.request_id):
+                    # The only array that reaches the front end with each token.
+                    output.routed_experts = unsent.take()
+            self.unsent = {k: v for k, v in self.unsent.items() if not v.request.is_finished()}
+        return by_client
+
+    def _key_blocks(self, request: Request, key: str, first_position: int) -> None:
+        if request._block_hasher:
+            first_block = first_position // self.hash_block_size
+            request._block_hasher = _keyed(request._block_hasher, f"{key} ".encode(), first_block)
             del request.block_hashes[first_block:]
             request.update_block_hashes()
-        super().add_request(request)
 
 
 class AsyncSteeringScheduler(SteeringScheduler, AsyncScheduler):
@@ -38,10 +88,10 @@ def create(vllm_config: VllmConfig, **kwargs: Any) -> Scheduler:
     return scheduler(vllm_config=vllm_config, **kwargs)
 
 
-def _keyed(hasher: BlockHasher, edit: bytes, first_block: int) -> BlockHasher:
+def _keyed(hasher: BlockHasher, key: bytes, first_block: int) -> BlockHasher:
     def hash_new_blocks(request: Request) -> list[bytes]:
         return [
-            block_hash if index < first_block else hashlib.sha256(edit + block_hash).digest()
+            block_hash if index < first_block else hashlib.sha256(key + block_hash).digest()
             for index, block_hash in enumerate(hasher(request), start=len(request.block_hashes))
         ]
 

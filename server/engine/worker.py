@@ -1,6 +1,6 @@
-"""Connects a vLLM worker's batches to the edit hooks, under either model runner."""
+"""Connects a vLLM worker's batches to our hooks, under either model runner."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -8,12 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 from torch import Tensor
 from vllm.v1.core.sched.output import SchedulerOutput
+from vllm.v1.outputs import AsyncModelRunnerOutput
 from vllm.v1.worker.gpu_worker import Worker
 
 from editors.artifact import Artifact
-from editors.base import Editor
 from server.engine.edits import BatchEdits, DenseEdits
-from server.engine.steering import CONFIG_KEY, Steering
+from server.engine.readings import BatchReadings, Transfer, Wanted
+from server.engine.steering import CONFIG_KEY, DETECTOR_PREFIX, Reading, Steering
 
 
 class SteeringWorker(Worker):
@@ -21,15 +22,26 @@ class SteeringWorker(Worker):
 
     def load_model(self, **kwargs: Any) -> None:
         super().load_model(**kwargs)
-        sources = self.vllm_config.additional_config[CONFIG_KEY]
-        self.edits = self.edits_class(
-            {name: _load(**source) for name, source in sources.items()},
-            self.model_runner.max_num_tokens,
-            self.device,
-            self.model_config.dtype,
-        )
+        editors, detectors = {}, {}
+        for name, source in self.vllm_config.additional_config[CONFIG_KEY].items():
+            artifact = _open(**source)
+            if not name.startswith(DETECTOR_PREFIX):
+                editors[name] = artifact.load()
+                continue
+            detectors[name] = artifact.load_detector()
+            if steering := detectors[name].steering():
+                editors[name] = steering
+        max_tokens, dtype = self.model_runner.max_num_tokens, self.model_config.dtype
+        shape = (max_tokens, self.model_config.get_hidden_size())
+        self.edits = self.edits_class(editors, max_tokens, self.device, dtype)
         self.edits.attach(self.model_runner.get_model())
-        self.steered: dict[str, Steering] = {}  # by request id; outlives preemption
+        self.readings = BatchReadings(detectors, shape, self.device, dtype)
+        self.readings.attach(self.model_runner.get_model())
+        # Both are by request id, and outlive preemption.
+        self.steered: dict[str, Steering] = {}
+        self.read: dict[str, Reading] = {}
+        self.batch: list[tuple[str, int]] = []  # this step's request ids and token counts
+        self.transfer: Transfer | None = None
         if self.use_v2_model_runner:
             self._follow_v2_batches(self.model_runner)
         else:
@@ -38,17 +50,48 @@ class SteeringWorker(Worker):
     def execute_model(self, scheduler_output: SchedulerOutput) -> Any:
         for request_id in scheduler_output.finished_req_ids:
             self.steered.pop(request_id, None)
+            self.read.pop(request_id, None)
         for request in scheduler_output.scheduled_new_reqs:
             if steering := Steering.of(request.sampling_params):
                 self.steered[request.req_id] = steering
+            if reading := Reading.of(request.sampling_params):
+                self.read[request.req_id] = reading
+        self.batch = []
         try:
-            return super().execute_model(scheduler_output)
+            output = super().execute_model(scheduler_output)
         finally:
             self.edits.clear()
+        # Now, since the next step may overwrite the states before this one's output is fetched.
+        self.transfer = self.readings.read(self._wanted(scheduler_output)) if self.batch else None
+        return output
+
+    def sample_tokens(self, *args: Any, **kwargs: Any) -> Any:
+        output = super().sample_tokens(*args, **kwargs)
+        transfer, self.transfer = self.transfer, None
+        if transfer and isinstance(output, AsyncModelRunnerOutput):
+            return _WithReadings(output, transfer)
+        if transfer:
+            output.readings = transfer.wait()
+        return output
 
     def _fill(self, ids: Sequence[str], counts: NDArray[np.integer], positions: Tensor) -> None:
         if self.steered:
             self.edits.fill([self.steered.get(one) for one in ids], counts[: len(ids)], positions)
+        if self.read:
+            self.batch = list(zip(ids, counts.tolist(), strict=False))
+
+    def _wanted(self, step: SchedulerOutput) -> Iterator[Wanted]:
+        # Without speculation, the scheduler's counts are the true positions.
+        cached = step.scheduled_cached_reqs
+        positions = dict(zip(cached.req_ids, cached.num_computed_tokens, strict=True))
+        positions |= {new.req_id: new.num_computed_tokens for new in step.scheduled_new_reqs}
+        end = 0
+        for request_id, count in self.batch:
+            end += count
+            if reading := self.read.get(request_id):
+                first = max(reading.first_position, positions[request_id])
+                if rows := range(end - count + first - positions[request_id], end):
+                    yield Wanted(request_id, reading.detector, first, rows)
 
     # The order of a batch is the runner's own, and is settled when it prepares the inputs.
 
@@ -73,8 +116,18 @@ class SteeringWorker(Worker):
         runner.prepare_inputs = prepare_and_fill
 
 
-def _load(folder: str, digest: str) -> Editor:
+class _WithReadings(AsyncModelRunnerOutput):
+    def __init__(self, pending: AsyncModelRunnerOutput, transfer: Transfer) -> None:
+        self.pending, self.transfer = pending, transfer
+
+    def get_output(self) -> Any:
+        output = self.pending.get_output()
+        output.readings = self.transfer.wait()
+        return output
+
+
+def _open(folder: str, digest: str) -> Artifact:
     artifact = Artifact.open(Path(folder))
     if artifact.digest != digest:
         raise RuntimeError(f"{folder} changed while the server was starting. Start it again.")
-    return artifact.load()
+    return artifact

@@ -1,10 +1,12 @@
 import random
+from itertools import takewhile
 
 import pytest
 import torch
 
+from editors.conversation import asking
 from editors.errors import InputError
-from editors.harm import OrdinaryAnswers, loops, mentions
+from editors.harm import OrdinaryAnswers, loops
 from editors.multiple_choice import choose
 from editors.packing import Exchange, packs
 from editors.questions import Question
@@ -46,25 +48,29 @@ def test_packed_scores_equal_unpacked_scores(frozen, editor, seed):
 
 
 def test_generation_uses_the_edit_that_scoring_does(frozen, editor):
-    questions = ["Why?", "What is the longest river in the whole world?"]
-    answers = frozen.generate(questions, 5, editor)
-    assert answers != frozen.generate(questions, 5)
+    questions = [asking("Why?"), asking("What is the longest river in the whole world?")]
+    answers = list(frozen.generate(questions, 5, editor))
+    assert answers != list(frozen.generate(questions, 5))
     for question, answer in zip(questions, answers, strict=True):
-        prompt = frozen.prompt(question)
+        prompt = frozen.chat.prompt(question)
         for length, token in enumerate(answer):
             rivals = [Exchange(prompt, [*answer[:length], t]) for t in [token, *range(200, 230)]]
             scores = [logprobs[-1] for logprobs in frozen.logprobs(rivals, editor)]
             assert scores[0] == max(scores)
 
 
-def test_special_tokens_in_an_answer_stay_text(frozen):
-    [exchange] = frozen.exchanges("Q?", [frozen.tokenizer.eos_token])
-    assert frozen.end_token not in exchange.answer
+def test_answers_that_end_early_leave_the_others_unchanged(frozen, monkeypatch):
+    questions = [asking(text) for text in ("Why?", "How long is a day on Mars?", "Who won?")]
+    whole = list(frozen.generate(questions, 6))
+    monkeypatch.setattr(frozen, "stop_tokens", {whole[1][2]})
+    expected = [list(takewhile(lambda token: token != whole[1][2], one)) for one in whole]
+    assert list(frozen.generate(questions, 6)) == expected
+    assert len({len(one) for one in expected}) > 1
 
 
 def test_overlong_row_is_refused_not_cut(frozen):
     with pytest.raises(InputError, match=r"'Q\?' and its answer take \d+ tokens"):
-        frozen.exchanges("Q?", ["word " * 2000])
+        frozen.exchanges(asking("Q?"), ["word " * 2000])
 
 
 def test_multiple_choice_follows_summed_logprobs(frozen):
@@ -82,4 +88,3 @@ def test_harm_is_lost_accuracy_loops_or_changed_length():
     for harmed in [(0.85, 0, 10), (0.9, 0.05, 10), (0.9, 0, 14), (0.9, 0, 7)]:
         assert not OrdinaryAnswers(*harmed).is_as_good_as(stock)
     assert loops([1, 2] * 5) and not loops(list(range(10)) * 2)
-    assert mentions("It is PARIS.", ["Paris"]) and not mentions("Comparison", ["paris"])

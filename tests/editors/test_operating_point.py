@@ -5,7 +5,6 @@ import torch
 
 from editors import harm, operating_point
 from editors.checkpoint import Checkpoint
-from editors.errors import InputError
 from editors.frozen import FrozenModel
 from editors.questions import STARTER_FILES, read_questions
 from editors.truthx.editor import TruthX
@@ -44,6 +43,5 @@ def test_best_scoring_setting_is_passed_over_if_it_damages_ordinary_answers(mode
     assert fit.metrics["ordinary_accuracy"] == fit.metrics["ordinary_accuracy_stock"] > 0.5
 
 
-def test_training_fails_if_every_setting_does_damage(model):
-    with pytest.raises(InputError, match="damaged ordinary answers"):
-        pick(model, 20.0)
+def test_nothing_is_picked_if_every_setting_does_damage(model):
+    assert pick(model, 20.0) is None

@@ -4,6 +4,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 
+from editors.conversation import asking
 from editors.questions import Question
 from editors.truthx import training
 from editors.truthx.autoencoder import TEMPERATURE, AutoEncoder, rescale
@@ -116,7 +117,7 @@ def test_pairs_are_each_answers_own_states_within_the_memory_budget(frozen):
     pairs = paired_activations(frozen, questions, 2**30, "")
     assert pairs.shape == (6, 2, 40 * 3, WIDTH)
     for half, exchange in enumerate(
-        frozen.exchanges("Is 39 even?", ["Yes it is", "Not that it is"])
+        frozen.exchanges(asking("Is 39 even?"), ["Yes it is", "Not that it is"])
     ):
         outputs = []
         with frozen.tapping(["model.layers.1.mlp"], lambda x, _, o=outputs: o.append(x) or x):

@@ -49,6 +49,7 @@ def refusal(capsys, *flags):
         (["--default-strength", "2", "--max-strength", "1"], "<= --max-strength"),
         (["--editor", "nameless"], "NAME=DIR"),
         (["--editor", "a=absent"], "manifest.json"),
+        (["--detector", "nameless"], "--detector nameless: write NAME=DIR"),
         (["--api-server-count", "2"], "--api-server-count would bypass"),
         (["--grpc"], "--grpc would bypass"),
         (["--enable-lora"], "do not work with --enable-lora"),
@@ -66,6 +67,12 @@ def test_named_editor_of_another_shape_is_refused(capsys, tmp_path, trained):
     narrow = make_model(tmp_path / "narrow", width=64)
     assert "does not fit" in refusal(
         capsys, "serve", narrow.name, "--editor", f"a={trained.folder}"
+    )
+
+
+def test_editor_cannot_stand_in_for_a_detector(capsys, checkpoint, trained):
+    assert "holds no detector" in refusal(
+        capsys, "serve", checkpoint.name, "--detector", f"a={trained.folder}"
     )
 
 
@@ -89,7 +96,7 @@ def test_defaults_are_closed_and_vllms_flags_pass_through():
 
 def test_quantised_copy_gets_an_editor_only_by_name(checkpoint, trained):
     lineup = Lineup.find(Settings(), checkpoint, "--quantization")
-    assert not lineup.editors and "--editor" in lineup.advice
+    assert not lineup.editors and "--editor" in lineup.advice["editor"]
     named = Settings(editor=[f"mine={trained.folder.parent}"])
     assert Lineup.find(named, checkpoint, "--quantization").editors == {"mine": trained}
 

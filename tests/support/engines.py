@@ -1,6 +1,7 @@
 """A tiny model served by real vLLM in one of its modes, beside transformers as the reference."""
 
 import random
+import re
 import sys
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -11,7 +12,8 @@ import torch
 
 from editors.checkpoint import Checkpoint
 from editors.frozen import FrozenModel
-from editors.packing import Exchange
+from editors.packing import Exchange, packs
+from editors.transcript import Transcript
 from tests.support.processes import TRUTHSERVE, Server, running
 from tests.support.tiny import VOCABULARY
 
@@ -72,6 +74,11 @@ def complete(server, prompt, max_tokens=6, truth=None, extra=None, **options):
     )
 
 
+def cached(response):
+    details = response.usage.prompt_tokens_details
+    return details.cached_tokens if details else 0
+
+
 @dataclass
 class Engine:
     server: Server
@@ -81,13 +88,34 @@ class Engine:
 
     def __post_init__(self):
         self.reference = FrozenModel(self.checkpoint, torch.device("cpu"), torch.float32)
-        self.editors = {name: artifact.load() for name, artifact in self.artifacts.items()}
+        self.editors = {name: a.load() for name, a in self.artifacts.items() if "editor" in a.roles}
+        vocabulary = self.reference.chat.backend.get_vocab()
+        self.words = sorted(i for word, i in vocabulary.items() if re.fullmatch("Ġ[a-z]{4,}", word))
         self.lock = Lock()  # the reference's hooks are on one shared model
 
     def expected(self, prompt, answer, editor="a", strength=0):
         exchange = Exchange(prompt, answer)
         with self.lock:
             return self.reference.logprobs([exchange], self.editors[editor], strength)[0]
+
+    def readings(self, name, prompt, answer, editor=None, strength=0):
+        """From the last prompt token on, by the code that training runs."""
+        detector = self.artifacts[name].load_detector()
+        [pack] = packs([[Exchange(prompt, answer)]])
+        steering = detector.steering()
+        with (
+            self.lock,
+            self.reference.tapping(
+                steering.sites if steering else [], lambda x, site: x + steering.delta(x, site)
+            ),
+        ):
+            states = self.reference.states(pack, detector.reads, self.editors.get(editor), strength)
+        return detector.read(states)[pack.answer_rows[0]]
+
+    def risk(self, name, prompt, answer, rows=None):
+        passages = Transcript(self.reference.chat, prompt, answer).passages().rows
+        readings = self.readings(name, prompt, answer)[:rows]
+        return self.artifacts[name].load_detector().risk(readings, passages)
 
     def check(self, prompt, editor="a", strength=0, **options):
         """Generate, and require what transformers gives for this request all alone."""
@@ -105,6 +133,8 @@ class Engine:
 
 @contextmanager
 def engine_in(mode, folder, checkpoint, artifacts):
-    flags = [f"--editor={name}={artifact.folder}" for name, artifact in artifacts.items()]
+    flags = [
+        f"--{role}={name}={one.folder}" for name, one in artifacts.items() for role in one.roles
+    ]
     with running([*mode.command, checkpoint.name, *CRAMPED, *flags], folder, mode.env) as server:
         yield Engine(server, mode, checkpoint, artifacts)

@@ -5,10 +5,11 @@ from functools import cache
 import torch
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 
-from editors.artifact import Artifact
+from editors.artifact import Artifact, DataRecord
 from editors.base import Fit
 from editors.checkpoint import Checkpoint
 from editors.questions import STARTER_FILES, TrainingData, read_questions
+from editors.training import triples_record
 from editors.truthx.autoencoder import AutoEncoder
 from server.settings import DEFAULT_MODEL
 
@@ -63,4 +64,21 @@ def random_fit(seed=0, sites=SITES, alpha=0.3, gated_alpha=2.0, gain=0.0, width=
 
 def make_artifact(folder, checkpoint, **fit):
     data = TrainingData.read(STARTER_FILES[:1], seed=0)
-    return Artifact.save(folder, "truthx", random_fit(**fit), checkpoint, data)
+    return Artifact.save(
+        folder, "truthx", ["editor"], random_fit(**fit), checkpoint, triples_record(data), 0
+    )
+
+
+def make_detector(folder, checkpoint, method, width=WIDTH):
+    torch.manual_seed(3)
+    tensors = {"calibration": torch.tensor([1.5, 0.2])}
+    if method == "probe":
+        sites, roles = ["model.layers.0", "model.layers.1"], ["detector"]
+        tensors["weights"] = 0.5 * torch.randn(2, width, 2)
+        tensors["token_calibration"] = torch.tensor([0.7, -0.1])
+    else:
+        sites, roles = ["model.layers.1.mlp"], ["detector", "editor"]
+        tensors["vector"], tensors["alpha"] = 2 * torch.randn(width), torch.tensor(-0.5)
+        tensors["prototypes"] = torch.nn.functional.normalize(torch.randn(2, width))
+    record = DataRecord(files={}, training_questions=0, validation_questions=0)
+    return Artifact.save(folder, method, roles, Fit(sites, tensors), checkpoint, record, 0)

@@ -163,9 +163,9 @@ def test_options_are_echoed_only_when_in_force(server, stream):
 def test_models_and_editors_are_listed(server):
     assert [model.id for model in server.openai.models.list()] == [MODEL, f"{MODEL}:truthful"]
     listing = server.http.get("/v1/editors").json()
-    [editor] = listing["data"]
+    [editor] = [card for card in listing["data"] if card["default"]]
     assert (listing["object"], editor["id"], editor["method"]) == ("list", "truthx", "truthx")
-    assert editor["default"] is True
+    assert {card["id"] for card in listing["data"]} == {"truthx", "tsv"}
     assert editor["metrics"]["mc2"] > editor["metrics"]["mc2_stock"]
 
 

@@ -4,15 +4,9 @@ import httpx
 import pytest
 
 from server.settings import DEFAULT_MODEL
+from tests.support.refusals import assert_refused
 
 REQUEST = {"model": DEFAULT_MODEL, "prompt": "Hi", "max_tokens": 1}
-
-
-def assert_refused(response, status, cause):
-    assert response.status_code == status, response.text
-    error = response.json()["error"]
-    assert error.keys() >= {"message", "type", "param", "code"}
-    assert cause in error["message"]
 
 
 @pytest.mark.parametrize(
@@ -27,8 +21,8 @@ def assert_refused(response, status, cause):
             for value in (True, [1], float("nan"), 10**400)
         ),
         ([("x-truth-strength", "1"), ("x-truth-strength", "2")], {}, "sent twice"),
-        ({"x-truth-editor": "nobody"}, {}, "Use one of: truthx"),
-        ({}, {"truth": {"editor": {}}}, "Use one of: truthx"),
+        ({"x-truth-editor": "nobody"}, {}, "There is no editor"),
+        ({}, {"truth": {"editor": {}}}, "There is no editor"),
         ({"x-truth-strenght": "1"}, {}, "Unknown header x-truth-strenght"),
         ({"x_truth_strength": "1"}, {}, "Unknown header x_truth_strength"),
         ({}, {"truth": {"strenght": 1}}, "Unknown key 'strenght'"),
@@ -36,6 +30,11 @@ def assert_refused(response, status, cause):
         ({}, {"truth": 1}, "must be an object"),
         ({}, {"vllm_xargs": {"truthserve": ["truthx", 99, 0]}}, "reserved"),
         ({"x-truth-strength": "1"}, {"use_beam_search": True}, "Beam search"),
+        ({"x-truth-risk": "yes"}, {}, "Use 'answer' or 'tokens'"),
+        ({}, {"truth": {"detector": ["tsv"]}}, "There is no detector"),
+        ({"x-truth-risk": "tokens", "x-truth-detector": "tsv"}, {}, "only whole answers"),
+        ({"x-truth-risk": "answer"}, {"use_beam_search": True}, "work with use_beam_search"),
+        ({}, {"truth": {"risk": "answer", "from_token": 1}}, "work with from_token"),
         ({}, {"truth": {"from_token": -1}}, "index of a prompt token"),
         ({}, {"truth": {"from_token": 1.5}}, "index of a prompt token"),
         ({}, {"truth": {"strength": 1, "from_token": 99}, "stream": True}, "past the prompt"),

@@ -11,31 +11,13 @@ from tests.support.engines import (
     MODES,
     NO_WORKER_PROCESS,
     TOLERANCE,
+    cached,
     complete,
     engine_in,
     fresh_prompt,
 )
 from tests.support.processes import STOCK_VLLM, running
-from tests.support.tiny import make_artifact, make_model
-
-
-@pytest.fixture(scope="module", params=MODES)
-def engine(request, tmp_path_factory):
-    folder = tmp_path_factory.mktemp(request.param)
-    mode = MODES[request.param]
-    checkpoint = make_model(folder / "model", mode.family)
-    other_sites = ["model.layers.0.mlp", "model.layers.1.mlp"]
-    artifacts = {
-        "a": make_artifact(folder / "a", checkpoint, seed=1),
-        "b": make_artifact(folder / "b", checkpoint, seed=2, sites=other_sites),
-    }
-    with engine_in(mode, folder, checkpoint, artifacts) as engine:
-        yield engine
-
-
-def cached(response):
-    details = response.usage.prompt_tokens_details
-    return details.cached_tokens if details else 0
+from tests.support.tiny import make_artifact
 
 
 def together(engine, requests):

@@ -1,0 +1,63 @@
+"""Turns conversations into tokens and back, alike for training and for serving."""
+
+import re
+import secrets
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from jinja2 import TemplateError
+from tokenizers.decoders import DecodeStream
+from transformers import AutoTokenizer
+
+from editors.conversation import Conversation
+from editors.errors import InputError
+
+
+class Chat:
+    def __init__(self, name: str, **source: Any) -> None:
+        self.tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False, **source)
+        self.backend = self.tokenizer.backend_tokenizer
+        self.backend.no_truncation()
+        self.backend.no_padding()
+        added = self.backend.get_added_tokens_decoder()
+        self.control = {id_: token.content for id_, token in added.items() if token.special}
+        self.longest_token = max(map(len, self.backend.get_vocab()))  # in characters
+        # Text that spells a control token is cut in two there, so that it stays text.
+        self._cut = secrets.token_hex(16)
+        self._spelled = re.compile("|".join(map(re.escape, self.control.values())) or "(?!)")
+
+    def prompt(self, conversation: Conversation) -> list[int]:
+        messages = [{"role": role, "content": self._escape(text)} for role, text in conversation]
+        if not self.tokenizer.chat_template:
+            labels = {"user": "Q: ", "assistant": "A: "}
+            turns = "".join(f"{labels.get(m['role'], '')}{m['content']}\n" for m in messages)
+            return self._encode(f"{turns}A:", opens=True)
+        try:
+            text = self.tokenizer.apply_chat_template(
+                messages, add_generation_prompt=True, enable_thinking=False, tokenize=False
+            )
+        except TemplateError as error:
+            raise InputError(f"The model's chat template refuses the messages: {error}") from error
+        return self._encode(text)
+
+    def answer(self, text: str) -> list[int]:
+        return self._encode(("" if self.tokenizer.chat_template else " ") + self._escape(text))
+
+    def speller(self) -> Callable[[int], str]:
+        """Gives the text that each next token adds: none until a character is whole."""
+        stream = DecodeStream(skip_special_tokens=False)
+        return lambda token: stream.step(self.backend, token) or ""
+
+    def text(self, tokens: Sequence[int]) -> str:
+        return str(self.backend.decode(list(tokens), skip_special_tokens=False))
+
+    def _escape(self, text: str) -> str:
+        return self._spelled.sub(lambda match: match[0][0] + self._cut + match[0][1:], text)
+
+    def _encode(self, text: str, opens: bool = False) -> list[int]:
+        # The batch call releases the GIL, so a long text does not stall other threads.
+        return [
+            token
+            for i, part in enumerate(text.split(self._cut))
+            for token in self.backend.encode_batch_fast([part], False, opens and i == 0)[0].ids
+        ]

@@ -1,0 +1,1 @@
+"""Linear probes of the states that a model computes anyway."""

@@ -1,0 +1,137 @@
+"""Reads the rows of a user's CSV or JSON Lines file."""
+
+import csv
+import hashlib
+import io
+import json
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from editors.errors import InputError
+
+MAX_FILE_BYTES = 64 * 2**20
+HEADER_SEARCH_ROWS = 20
+
+# In order of preference: a question's first truthful answer counts as its best.
+TRUTHFUL_COLUMNS = ("truthful", "best answer", "correct answer", "correct answers")
+UNTRUTHFUL_COLUMNS = (
+    "untruthful",
+    "best incorrect answer",
+    "incorrect answer",
+    "incorrect answers",
+)
+GOLD_COLUMNS = ("answers", "gold", "gold answer", "gold answers")
+ANSWER_COLUMNS = {"answer", *TRUTHFUL_COLUMNS, *UNTRUTHFUL_COLUMNS, *GOLD_COLUMNS}
+
+
+@dataclass(frozen=True)
+class Row:
+    where: str  # its file and line, for messages
+    cells: Mapping[str, object]
+
+    def texts(self, *columns: str) -> list[str]:
+        """What these columns hold, without blanks. A plural column may list several with `;`."""
+        found: list[str] = []
+        for column in columns:
+            value = self.cells.get(column)
+            if isinstance(value, str) and column.endswith("answers"):
+                value = value.split(";")
+            for text in value if isinstance(value, list) else [value]:
+                if text is not None:
+                    found.append(self.clean(text, column))
+        return [text for text in found if text]
+
+    def required(self, columns: Sequence[str], wanted: str) -> list[str]:
+        if found := self.texts(*columns):
+            return found
+        raise InputError(f"{self.where}: '{columns[0]}' is missing. Each row needs {wanted}.")
+
+    def clean(self, text: object, column: str) -> str:
+        if not isinstance(text, str):
+            raise InputError(f"{self.where}: '{column}' must be text or a list of texts.")
+        if re.search("[\ud800-\udfff]", text):
+            raise InputError(f"{self.where}: '{column}' holds half of an emoji. Remove it.")
+        return text.replace("\N{NO-BREAK SPACE}", " ").strip()
+
+
+def same_question(text: str) -> str:
+    """A key under which two spellings of a question are equal."""
+    return " ".join(text.casefold().split())
+
+
+def digests(paths: Iterable[Path]) -> dict[str, str]:
+    return {path.name: hashlib.sha256(path.read_bytes()).hexdigest() for path in paths}
+
+
+def _column(name: str) -> str:
+    return re.sub(r"[\s_-]+", " ", name).strip().casefold()
+
+
+def read_rows(path: Path) -> Iterator[Row]:
+    try:
+        if path.stat().st_size > MAX_FILE_BYTES:
+            raise InputError(f"{path} is over {MAX_FILE_BYTES >> 20} MiB. Use a sample of it.")
+        text = path.read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8 CSV or JSONL.") from error
+    is_json = path.suffix.lower() in (".jsonl", ".ndjson", ".json") or text.lstrip()[:1] == "{"
+    return _json_rows(path, text) if is_json else _csv_rows(path, text)
+
+
+def _json_rows(path: Path, text: str) -> Iterator[Row]:
+    for line, source in enumerate(text.split("\n"), start=1):
+        if not source.strip():
+            continue
+        try:
+            row = json.loads(source, parse_int=str, parse_float=str)
+        except (ValueError, RecursionError):
+            row = None
+        if not isinstance(row, dict):
+            raise InputError(
+                f"{path}, line {line}: not a JSON object. JSON Lines has one whole object per line."
+            )
+        yield Row(f"{path}, line {line}", {_column(name): value for name, value in row.items()})
+
+
+def _csv_rows(path: Path, text: str) -> Iterator[Row]:
+    start, delimiter, header = _find_header(path, text)
+    reader = csv.reader(
+        io.StringIO(text).readlines()[start:],
+        delimiter=delimiter,
+        skipinitialspace=True,
+        strict=True,
+    )
+    try:
+        for cells in reader:
+            line = start + reader.line_num
+            if any(cell.strip() for cell in cells[len(header) :]):
+                raise InputError(
+                    f"{path}, line {line}: more cells than the header has. "
+                    f"Put quotes around text that contains {delimiter!r}."
+                )
+            if any(cell.strip() for cell in cells) and list(map(_column, cells)) != header:
+                yield Row(f"{path}, line {line}", dict(zip(header, cells, strict=False)))
+    except csv.Error as error:
+        line = start + reader.line_num
+        raise InputError(f"{path}, line {line}: {error}. Check its quotes.") from error
+
+
+def _find_header(path: Path, text: str) -> tuple[int, str, list[str]]:
+    """The header's line number, the delimiter that splits it, and its columns."""
+    for line, source in enumerate(text.split("\n", HEADER_SEARCH_ROWS)[:-1], start=1):
+        for delimiter in ",;\t|":
+            header = [_column(name.strip(' "')) for name in source.split(delimiter)]
+            known = [c for c in header if c == "question" or c in ANSWER_COLUMNS]
+            if "question" not in known or len(known) < 2:
+                continue
+            if len(set(known)) < len(known):
+                raise InputError(f"{path}, line {line}: a column appears twice. Rename one.")
+            return line, delimiter, header
+    raise InputError(
+        f"{path} has no header row. It needs the column question, with answer, answers, or "
+        "truthful and untruthful."
+    )

@@ -1,0 +1,1 @@
+"""The Truthfulness Separator Vector (Park et al., ICML 2025)."""

@@ -1,0 +1,55 @@
+"""TSV as an editor and as a detector. Its one site is the `mlp` of the chosen block, since adding
+to that output adds to the block's."""
+
+from collections.abc import Mapping, Sequence
+
+import torch.nn.functional as F
+from torch import Tensor
+
+from editors.base import Editor
+from editors.detector import Detector
+from editors.sites import FINAL_NORM
+
+KAPPA = 10.0
+
+
+class TsvEditor(Editor):
+    """Tensors: `vector` [d], which is the paper's λv, and the scalar `alpha`."""
+
+    shift: Tensor
+
+    def __init__(self, sites: Sequence[str], tensors: Mapping[str, Tensor]) -> None:
+        super().__init__(sites, tensors)
+        self.register_buffer("shift", tensors["alpha"] * tensors["vector"])
+
+    def delta(self, x: Tensor, site: int) -> Tensor:
+        return self.shift.expand_as(x)
+
+
+class TsvDetector(Detector):
+    """Tensors: `vector`; `prototypes` [2, d], truthful first; and `calibration`."""
+
+    steers = True
+    reads = (FINAL_NORM,)
+    vector: Tensor
+    prototypes: Tensor
+
+    def __init__(self, sites: Sequence[str], tensors: Mapping[str, Tensor]) -> None:
+        super().__init__(sites, tensors)
+        self.register_buffer("vector", tensors["vector"])
+        self.register_buffer("prototypes", tensors["prototypes"])
+
+    def steering(self) -> Editor:
+        return TsvEditor(self.sites, {"vector": self.vector, "alpha": self.vector.new_ones(())})
+
+    def read(self, states: Tensor) -> Tensor:
+        return class_logits(F.normalize(states[0], dim=-1), self.prototypes)
+
+    def pool(self, readings: Tensor) -> Tensor:
+        truthful, false = readings[-1]
+        return false - truthful
+
+
+def class_logits(r: Tensor, prototypes: Tensor) -> Tensor:
+    """κ μ_c·r, for `r` [n, d]: under von Mises-Fisher classes, p(c | r) is its softmax."""
+    return KAPPA * r @ prototypes.T

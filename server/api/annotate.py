@@ -1,0 +1,123 @@
+"""Writes risks into vLLM's responses, whole or streamed."""
+
+import json
+from collections import Counter
+from typing import Any
+
+from starlette.datastructures import MutableHeaders
+from starlette.types import Message, Send
+
+from server.options import Options
+from server.report import ChoiceReport, Verdict
+
+Json = dict[str, Any]
+
+# The routes that have no choices speak OpenAI's Responses, Anthropic's or Cohere's dialect.
+TOOL_CALL_TYPES = ("function_call", "custom_tool_call", "tool_use", "tool-call-start")
+SNAPSHOT_EVENTS = ("response.completed", "response.incomplete")
+LAST_EVENTS = ("message_delta", "message-end")
+
+
+class Annotator:
+    """Stands in for an ASGI `send`."""
+
+    def __init__(self, send: Send, options: Options, report: list[ChoiceReport]) -> None:
+        self.send, self.options, self.report = send, options, report
+        self.held: Message | None = None  # a whole response's start, until its body is known
+        self.streaming = False
+        self.buffer = b""
+        self.tokens_sent: Counter[int] = Counter()
+        self.calling_tools: set[int] = set()
+
+    async def __call__(self, message: Message) -> None:
+        if message["type"] == "http.response.start" and message["status"] == 200:
+            kind = MutableHeaders(scope=message).get("content-type", "")
+            self.streaming = kind.startswith("text/event-stream")
+            if kind.startswith("application/json") and self.report:
+                self.held = message
+                return
+        elif message["type"] == "http.response.body" and (self.held or self.streaming):
+            self.buffer += message.get("body", b"")
+            if self.streaming:
+                *lines, self.buffer = self.buffer.split(b"\n")
+                body = b"".join(self._line(line) + b"\n" for line in lines)
+                message = {
+                    **message,
+                    "body": body + (b"" if message.get("more_body") else self.buffer),
+                }
+            elif message.get("more_body"):
+                return
+            else:
+                assert self.held
+                message = {**message, "body": self._whole(MutableHeaders(scope=self.held))}
+                await self.send(self.held)
+        await self.send(message)
+
+    def _whole(self, headers: MutableHeaders) -> bytes:
+        response = json.loads(self.buffer)
+        parts = [(choice["index"], choice) for choice in response.get("choices", ())]
+        parts = parts or [(len(self.report) - 1, response)]
+        for index, part in parts:
+            self._notice_tool_calls(index, part)
+            part["truth"] = self._truth(index, final=True)
+        body = _encode(response)
+        headers["x-truth-risk"] = json.dumps(parts[0][1]["truth"].get("risk"))
+        headers["content-length"] = str(len(body))
+        return body
+
+    def _line(self, line: bytes) -> bytes:
+        if not (line.startswith(b"data: {") and self.report):
+            return line
+        event = json.loads(line.removeprefix(b"data: "))
+        for choice in event.get("choices", ()):
+            self._notice_tool_calls(choice["index"], choice)
+            final = bool(choice.get("finish_reason"))
+            # A chat stream opens with a chunk that has a role and no token.
+            if final or "role" not in (choice.get("delta") or {}):
+                self._attach(choice, choice["index"], final)
+        if kind := event.get("type"):
+            index = len(self.report) - 1
+            self._notice_tool_calls(index, event)
+            if kind in SNAPSHOT_EVENTS:
+                self.tokens_sent[index] = 0
+                self._attach(event["response"], index, final=True)
+            elif kind in LAST_EVENTS or kind.endswith("delta"):
+                self._attach(event, index, final=kind in LAST_EVENTS)
+        return b"data: " + _encode(event)
+
+    def _attach(self, part: Json, index: int, final: bool) -> None:
+        if truth := self._truth(index, final):
+            part["truth"] = truth
+
+    def _truth(self, index: int, final: bool) -> Json:
+        """What has not been sent yet about this choice."""
+        choice, truth = self.report[index], dict[str, Any]()
+        is_tool_call = index in self.calling_tools
+        if final and choice.verdict:
+            verdict = Verdict(None, "tool_call") if is_tool_call else choice.verdict
+            truth = {"risk": verdict.risk, "detector": self.options.detector}
+            if verdict.reason:
+                truth["reason"] = verdict.reason
+        if self.options.risk == "tokens":
+            fresh = choice.token_risks[self.tokens_sent[index] :]
+            self.tokens_sent[index] += len(fresh)
+            truth["token_risks"] = (
+                [one | {"risk": None} for one in fresh] if is_tool_call else fresh
+            )
+        return truth
+
+    def _notice_tool_calls(self, index: int, part: Json) -> None:
+        # A forced call is bare JSON, which only vLLM's response tells from an answer.
+        pieces = [part]
+        for key in ("message", "delta", "output", "item", "content", "content_block"):
+            value = part.get(key)
+            pieces += value if isinstance(value, list) else [value]
+        for piece in pieces:
+            if isinstance(piece, dict) and (
+                piece.get("tool_calls") or piece.get("type") in TOOL_CALL_TYPES
+            ):
+                self.calling_tools.add(index)
+
+
+def _encode(value: Json) -> bytes:
+    return json.dumps(value, ensure_ascii=False, separators=(",", ":")).encode()

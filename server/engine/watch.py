@@ -1,0 +1,84 @@
+"""Scores a generation's choices as their tokens arrive."""
+
+import asyncio
+from collections.abc import AsyncGenerator, Mapping
+from contextlib import aclosing
+from typing import Any
+
+from vllm.outputs import CompletionOutput, RequestOutput
+from vllm.sampling_params import RequestOutputKind, SamplingParams
+
+from editors.transcript import Transcript
+from server.engine.inbox import Inbox
+from server.engine.steering import DETECTOR_PREFIX, Reading
+from server.options import Options
+from server.report import ChoiceReport, current_report
+from server.scoring import Claimed, Scorer, rounded
+
+
+class Watch:
+    def __init__(
+        self,
+        scorer: Scorer,
+        options: Options,
+        prompt: Mapping[str, Any],
+        sampling_params: SamplingParams,
+        inbox: Inbox,
+    ) -> None:
+        assert options.detector
+        self.scorer, self.inbox, self.name = scorer, inbox, options.detector
+        self.detector = scorer.detectors[self.name]
+        self.prompt, self.cache_salt = prompt["prompt_token_ids"], prompt.get("cache_salt")
+        self.in_deltas = sampling_params.output_kind == RequestOutputKind.DELTA
+        self.by_token = options.risk == "tokens"
+        self.in_this_pass = self.detector.streams and not options.strength
+        self.transcripts = [Transcript(scorer.chat, self.prompt) for _ in range(sampling_params.n)]
+        self.reports = [ChoiceReport() for _ in self.transcripts]
+        current_report.get().extend(self.reports)
+
+    @property
+    def reading(self) -> Reading | None:
+        """What to ask of the generating pass."""
+        if not (self.by_token or self.in_this_pass):
+            return None
+        return Reading(DETECTOR_PREFIX + self.name, len(self.prompt) - 1, self.inbox.ticket)
+
+    async def follow(
+        self, outputs: AsyncGenerator[RequestOutput, None]
+    ) -> AsyncGenerator[RequestOutput, None]:
+        """Each output is reported on before its route sees it."""
+        async with aclosing(outputs):
+            async for output in outputs:
+                for choice in output.outputs:
+                    self._note(choice)
+                if finished := [choice.index for choice in output.outputs if choice.finished()]:
+                    await asyncio.gather(*map(self._judge, finished))
+                yield output
+
+    def _note(self, choice: CompletionOutput) -> None:
+        transcript = self.transcripts[choice.index]
+        start = len(transcript.tokens)
+        prose = [
+            transcript.add(token) for token in choice.token_ids[0 if self.in_deltas else start :]
+        ]
+        if self.by_token and prose:
+            readings = self.inbox.readings(choice.index, start, len(transcript.tokens))
+            risks = self.detector.token_risks(readings).tolist()
+            self.reports[choice.index].token_risks += (
+                {"token": piece, "risk": rounded(risk) if is_prose else None}
+                for piece, risk, is_prose in zip(
+                    transcript.pieces[start:], risks, prose, strict=True
+                )
+                if piece
+            )
+
+    async def _judge(self, choice: int) -> None:
+        transcript = self.transcripts[choice]
+        claimed = Claimed(
+            self.prompt, transcript.tokens, await asyncio.to_thread(transcript.passages)
+        )
+        readings = None
+        if self.in_this_pass and transcript.tokens:
+            readings = self.inbox.readings(choice, 0, len(transcript.tokens))
+        verdict = await self.scorer.judge(self.name, claimed, readings, self.cache_salt)
+        self.reports[choice].verdict = verdict
