@@ -18,7 +18,7 @@ from editors.checkpoint import Checkpoint
 from editors.detector import Detector
 from editors.errors import InputError
 from editors.methods import METHODS, Role
-from editors.sites import FINAL_NORM, SITE_PATTERN, block, layer_of
+from editors.sites import SITE_PATTERN, block, layer_of
 
 FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
@@ -186,7 +186,7 @@ def _try_editor(editor: Editor, width: int) -> None:
 
 def _try_detector(detector: Detector, width: int) -> None:
     for site in detector.reads:
-        if site != FINAL_NORM and site != block(layer_of(site)):
+        if site != block(layer_of(site)):
             raise KeyError(f"{site} cannot be read")
     detector.risk(detector.read(torch.ones(len(detector.reads), 1, width)), [[0]])
     if steering := detector.steering():

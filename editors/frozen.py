@@ -17,7 +17,6 @@ from editors.conversation import Conversation
 from editors.errors import InputError
 from editors.packing import Exchange, Pack, packs
 from editors.precision import has_fast_bfloat16
-from editors.sites import FINAL_NORM
 
 MAX_EXCHANGE_TOKENS = 1024
 GENERATION_BATCH = 64
@@ -65,24 +64,17 @@ class FrozenModel:
     def run(self, pack: Pack) -> Tensor:
         """The final hidden states [tokens, d]."""
         tokens = torch.tensor(pack.tokens, device=self.device)
-        return self.resume(pack, self.model.get_input_embeddings()(tokens), 0)
+        return self._decode(pack, self.model.get_input_embeddings()(tokens))
 
-    def resume(self, pack: Pack, x: Tensor, first_layer: int) -> Tensor:
-        """The final hidden states, given that layer's input `x` [tokens, d]. Differentiable."""
-        blocked = torch.finfo(self.dtype).min
-        mask = torch.where(pack.visible(), 0.0, blocked).to(self.device, self.dtype)
-        decoder, layers = self.model.model, self.model.model.layers
-        decoder.layers = layers[first_layer:]
+    def between(self, pack: Pack, x: Tensor, after: int, until: int) -> Tensor:
+        """The output [tokens, d] of block `until`, given that of block `after`. Differentiable."""
+        decoder = self.model.model
+        layers, norm = decoder.layers, decoder.norm
+        decoder.layers, decoder.norm = layers[after + 1 : until + 1], nn.Identity()
         try:
-            states: Tensor = decoder(
-                inputs_embeds=x[None].to(self.device, self.dtype),
-                position_ids=torch.tensor([pack.positions], device=self.device),
-                attention_mask=mask[None, None],
-                use_cache=False,
-            ).last_hidden_state
+            return self._decode(pack, x)
         finally:
-            decoder.layers = layers
-        return states[0]
+            decoder.layers, decoder.norm = layers, norm
 
     @torch.no_grad()
     def states(
@@ -113,7 +105,7 @@ class FrozenModel:
         """Each answer token's log-probability, edited exactly as generation would be."""
         results: list[Tensor] = []
         for pack in packs([exchange] for exchange in exchanges):
-            [states] = self.states(pack, [FINAL_NORM], editor, strength)
+            [states] = self.states(pack, ["model.norm"], editor, strength)
             predicting = [row for rows in pack.answer_rows for row in rows[:-1]]
             targets = [pack.tokens[row] for rows in pack.answer_rows for row in rows[1:]]
             logits = self.model.lm_head(states[predicting]).float()
@@ -143,6 +135,17 @@ class FrozenModel:
                 module = self.model.get_submodule(site)
                 hooks.enter_context(module.register_forward_hook(partial(hook, index)))
             yield
+
+    def _decode(self, pack: Pack, x: Tensor) -> Tensor:
+        blocked = torch.finfo(self.dtype).min
+        mask = torch.where(pack.visible(), 0.0, blocked).to(self.device, self.dtype)
+        states: Tensor = self.model.model(
+            inputs_embeds=x[None].to(self.device, self.dtype),
+            position_ids=torch.tensor([pack.positions], device=self.device),
+            attention_mask=mask[None, None],
+            use_cache=False,
+        ).last_hidden_state
+        return states[0]
 
     def _prompt(self, conversation: Conversation, answer_tokens: int) -> list[int]:
         prompt = self.chat.prompt(conversation)

@@ -11,7 +11,6 @@ ARCHITECTURES = (
 )
 
 SITE_PATTERN = r"^model\.layers\.(\d+)(\.self_attn|\.mlp)?$"
-FINAL_NORM = "model.norm"
 
 
 def all_sites(layers: int) -> list[str]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from torch import Tensor
 
@@ -12,8 +13,14 @@ from editors.errors import InputError
 from editors.transcript import Passages, Transcript
 from server.report import Verdict
 
-# (detector, tokens, first position, cache salt) -> the readings from that position on
-Reader = Callable[[str, list[int], int, str | None], Awaitable[Tensor]]
+
+class Edit(NamedTuple):
+    editor: str
+    strength: float
+
+
+# (detector, tokens, first position, cache salt, edit) -> the readings from that position on
+Reader = Callable[[str, list[int], int, str | None, Edit | None], Awaitable[Tensor]]
 
 
 @dataclass(frozen=True)
@@ -56,11 +63,21 @@ class Scorer:
         if not claimed.passages.rows:
             return Verdict(None, claimed.passages.reason)
         if readings is None:
-            tokens = [*claimed.prompt, *claimed.answer[: claimed.passages.rows[-1][-1]]]
-            # An answer that filled the context leaves no room to read after its last token.
-            tokens = tokens[: self.context_tokens - 1]
-            readings = await self.read(detector, tokens, len(claimed.prompt) - 1, cache_salt)
+            readings = await self.reread(detector, claimed, cache_salt)
         return Verdict(rounded(self.detectors[detector].risk(readings, claimed.passages.rows)))
+
+    async def reread(
+        self,
+        detector: str,
+        claimed: Claimed,
+        cache_salt: str | None = None,
+        edit: Edit | None = None,
+    ) -> Tensor:
+        """The readings up to the end of the last claim."""
+        tokens = [*claimed.prompt, *claimed.answer[: claimed.passages.rows[-1][-1]]]
+        # An answer that filled the context leaves no room to read after its last token.
+        tokens = tokens[: self.context_tokens - 1]
+        return await self.read(detector, tokens, len(claimed.prompt) - 1, cache_salt, edit)
 
 
 def rounded(risk: float) -> float:

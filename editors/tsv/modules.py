@@ -1,5 +1,8 @@
-"""TSV as an editor and as a detector. Its one site is the `mlp` of the chosen block, since adding
-to that output adds to the block's."""
+"""TSV as an editor and as a detector.
+
+Its first site takes the vector: the `mlp` of a block, since adding to that output adds to the
+block's. Its second is the later block that the detector reads.
+"""
 
 from collections.abc import Mapping, Sequence
 
@@ -8,9 +11,10 @@ from torch import Tensor
 
 from editors.base import Editor
 from editors.detector import Detector
-from editors.sites import FINAL_NORM
 
-KAPPA = 10.0
+# Stored detectors depend on both.
+KAPPA = 50.0
+LAST_SHARE = 0.3
 
 
 class TsvEditor(Editor):
@@ -19,7 +23,7 @@ class TsvEditor(Editor):
     shift: Tensor
 
     def __init__(self, sites: Sequence[str], tensors: Mapping[str, Tensor]) -> None:
-        super().__init__(sites, tensors)
+        super().__init__(sites[:1], tensors)
         self.register_buffer("shift", tensors["alpha"] * tensors["vector"])
 
     def delta(self, x: Tensor, site: int) -> Tensor:
@@ -30,12 +34,12 @@ class TsvDetector(Detector):
     """Tensors: `vector`; `prototypes` [2, d], truthful first; and `calibration`."""
 
     steers = True
-    reads = (FINAL_NORM,)
     vector: Tensor
     prototypes: Tensor
 
     def __init__(self, sites: Sequence[str], tensors: Mapping[str, Tensor]) -> None:
         super().__init__(sites, tensors)
+        self.reads = self.sites[1:]
         self.register_buffer("vector", tensors["vector"])
         self.register_buffer("prototypes", tensors["prototypes"])
 
@@ -46,8 +50,13 @@ class TsvDetector(Detector):
         return class_logits(F.normalize(states[0], dim=-1), self.prototypes)
 
     def pool(self, readings: Tensor) -> Tensor:
-        truthful, false = readings[-1]
+        truthful, false = pooled(readings)
         return false - truthful
+
+
+def pooled(x: Tensor) -> Tensor:
+    """Mostly the mean over tokens, partly the last: [tokens, n] -> [n]."""
+    return x.mean(0).lerp(x[-1], LAST_SHARE)
 
 
 def class_logits(r: Tensor, prototypes: Tensor) -> Tensor:

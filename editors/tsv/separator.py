@@ -14,7 +14,7 @@ from editors.examples import Example
 from editors.frozen import FrozenModel
 from editors.packing import Pack
 from editors.sites import block
-from editors.tsv.modules import class_logits
+from editors.tsv.modules import class_logits, pooled
 
 BATCH_ANSWERS = 8
 LEARNING_RATE = 5e-3
@@ -27,7 +27,7 @@ class Batch:
 
     pack: Pack
     x: Tensor  # that block's output [tokens, d]
-    last_rows: list[int]  # each answer's last token that claims something
+    answer_rows: list[list[int]]  # each answer's tokens that claim something
 
 
 def batches(
@@ -35,18 +35,19 @@ def batches(
 ) -> dict[int, list[Batch]]:
     found: dict[int, list[Batch]] = {layer: [] for layer in layers}
     for start in trange(0, len(examples), BATCH_ANSWERS, desc="Lower blocks", leave=False):
-        pack, last_rows = Pack(), []
+        pack, rows = Pack(), []
         for one in examples[start : start + BATCH_ANSWERS]:
             pack.add(one.exchange)
-            last_rows.append(pack.answer_rows[-1][one.passages[-1][-1]])
+            rows.append([pack.answer_rows[-1][row] for passage in one.passages for row in passage])
         for layer, x in zip(layers, model.states(pack, list(map(block, layers))), strict=True):
-            found[layer].append(Batch(pack, x.cpu(), last_rows))
+            found[layer].append(Batch(pack, x.cpu(), rows))
     return found
 
 
 @dataclass(frozen=True, eq=False)
 class Separator:
     layer: int
+    read_layer: int
     strength: float  # λ, in units of the block's typical activation
     vector: Tensor  # λv [d]
     prototypes: Tensor  # [2, d], truthful first
@@ -54,12 +55,17 @@ class Separator:
     def fit(self) -> Fit:
         """Not yet calibrated."""
         tensors = {"vector": self.vector.cpu(), "prototypes": self.prototypes.cpu()}
-        return Fit([f"{block(self.layer)}.mlp"], {**tensors, "calibration": torch.tensor([1.0, 0])})
+        return Fit(
+            [f"{block(self.layer)}.mlp", block(self.read_layer)],
+            {**tensors, "calibration": torch.tensor([1.0, 0])},
+        )
 
     def embed(self, model: FrozenModel, batch: Batch) -> Tensor:
-        """r [answers, d]: the last token's final state under the vector, normalised."""
-        states = model.resume(batch.pack, batch.x.to(self.vector) + self.vector, self.layer + 1)
-        return F.normalize(states[batch.last_rows].float(), dim=-1)
+        """r [answers, d]: each answer's normalised states under the vector, pooled."""
+        steered = batch.x.to(self.vector) + self.vector
+        states = model.between(batch.pack, steered, self.layer, self.read_layer)
+        unit = F.normalize(states.float(), dim=-1)
+        return torch.stack([pooled(unit[rows]) for rows in batch.answer_rows])
 
     @torch.no_grad()
     def embed_all(self, model: FrozenModel, data: Sequence[Batch]) -> Tensor:
@@ -75,7 +81,9 @@ class Separator:
         unit = self.strength * float(data[0].x.abs().median())
         v = (self.vector / unit).requires_grad_()
         optimiser = torch.optim.AdamW([v], lr=LEARNING_RATE)
-        pairs = list(zip(data, targets.to(v).split([len(b.last_rows) for b in data]), strict=True))
+        pairs = list(
+            zip(data, targets.to(v).split([len(b.answer_rows) for b in data]), strict=True)
+        )
         # Balanced, or the vector would learn only which class is common.
         weight = 1 / (2 * targets.to(v).mean(0))
         prototypes, order = self.prototypes, random.Random(0)

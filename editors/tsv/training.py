@@ -11,13 +11,14 @@ from editors.base import Fit
 from editors.calibration import auroc, platt, validation_figures
 from editors.examples import Example, Examples, labels, packed
 from editors.frozen import FrozenModel
-from editors.sites import FINAL_NORM
 from editors.tsv.modules import TsvDetector
 from editors.tsv.separator import BATCH_ANSWERS, Batch, Separator, batches, class_means
 from editors.tsv.transport import most_confident, sinkhorn
 
-DEPTHS = (0.3, 0.5, 0.65)  # the blocks tried, as shares of the model's
-STRENGTHS = (50.0, 15.0)
+# As shares of the model's depth: the blocks tried for the vector, and the block that is read.
+DEPTHS = (0.2, 0.33, 0.47)
+READ_DEPTH = 0.67
+STRENGTHS = (15.0, 50.0, 5.0)
 SEARCH_EXEMPLARS = 64
 SEARCH_VALIDATION = 192
 SEARCH_STEPS = 32
@@ -40,7 +41,7 @@ def fit(model: FrozenModel, examples: Examples) -> Fit:
 class Trainer:
     def __init__(self, model: FrozenModel, examples: Examples) -> None:
         self.model, self.examples = model, examples
-        self.layers = sorted({min(int(depth * model.layers), model.layers - 2) for depth in DEPTHS})
+        self.layers = sorted({int(depth * model.layers) for depth in DEPTHS})
         self.exemplars = _mixed_first(examples.training)[:MAX_EXEMPLARS]
         self.targets = F.one_hot(labels(self.exemplars), 2).float()
         self.checked = _mixed_first(examples.validation)[:SEARCH_VALIDATION]
@@ -48,7 +49,7 @@ class Trainer:
         self.validation = batches(model, self.checked, self.layers)
         self.aurocs: dict[Separator, float] = {}
         layer, zeros = self.layers[-1], torch.zeros(2, model.width, device=model.device)
-        blank = Separator(layer, 0.0, zeros[0], zeros)
+        blank = Separator(layer, int(READ_DEPTH * model.layers), 0.0, zeros[0], zeros)
         means = class_means(
             blank.embed_all(model, self.few[layer]), self.targets[:SEARCH_EXEMPLARS]
         )
@@ -115,7 +116,7 @@ def served_scores(model: FrozenModel, fit: Fit, examples: Sequence[Example]) -> 
     scores = []
     with model.tapping(steering.sites, lambda x, site: x + steering.delta(x, site)):
         for pack, chunk in packed(examples, "Scoring with TSV"):
-            readings = detector.read(model.states(pack, [FINAL_NORM]).float().cpu())
+            readings = detector.read(model.states(pack, detector.reads).float().cpu())
             for one, rows in zip(chunk, pack.answer_rows, strict=True):
                 scores.append(detector.score(readings[rows], one.passages))
     return torch.stack(scores)

@@ -11,12 +11,13 @@ from vllm.renderers.inputs.preprocess import extract_prompt_len
 from vllm.sampling_params import RequestOutputKind, SamplingParams
 
 from editors.chat import Chat
+from server.drift import Drifts
 from server.engine.inbox import Inboxes
 from server.engine.steering import DETECTOR_PREFIX, Reading, Steering
 from server.engine.watch import Watch
 from server.lineup import Lineup
 from server.options import EXTRA_ARGS_KEY, Options, current_options
-from server.scoring import Scorer
+from server.scoring import Edit, Scorer
 
 
 class Client:
@@ -29,6 +30,7 @@ class Client:
         if chat:
             detectors = {name: one.load_detector() for name, one in lineup.detectors.items()}
             self.scorer = Scorer(detectors, chat, self.read, self.model_config.max_model_len)
+            self.drifts = Drifts(self.scorer)
             self.inboxes = Inboxes(engine.output_processor)
 
     # Not a generator itself, so that a refusal comes before a stream's first byte.
@@ -46,14 +48,20 @@ class Client:
             return self.stock_generate(prompt, ordered, *args, **kwargs)
         if not prompt.get("prompt_token_ids"):
             raise VLLMValidationError("Risk needs a prompt of text or tokens, not embeddings.")
-        watch = Watch(self.scorer, options, prompt, sampling_params, self.inboxes.open())
+        watch = Watch(
+            self.scorer, self.drifts, options, prompt, sampling_params, self.inboxes.open()
+        )
         ordered = _ordering(sampling_params, steering, watch.reading)
         return watch.follow(self.stock_generate(prompt, ordered, *args, **kwargs))
 
-    async def read(self, name: str, tokens: list[int], first: int, salt: str | None) -> Tensor:
-        """One prefill, batched with all other traffic, under the detector's own steering alone."""
+    async def read(
+        self, name: str, tokens: list[int], first: int, salt: str | None, edit: Edit | None
+    ) -> Tensor:
+        """One prefill, batched with all other traffic, and free of the request's own options."""
         inbox, key = self.inboxes.open(), DETECTOR_PREFIX + name
-        steering = Steering(key, 1.0, 0) if self.scorer.detectors[name].steers else None
+        steering = Steering(*edit, first) if edit else None
+        if self.scorer.detectors[name].steers:
+            steering = Steering(key, 1.0, 0)
         one_token = SamplingParams(
             max_tokens=1, temperature=0, detokenize=False, output_kind=RequestOutputKind.FINAL_ONLY
         )

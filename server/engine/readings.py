@@ -14,7 +14,6 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from editors.detector import Detector
-from editors.sites import FINAL_NORM
 from server.engine.edits import upload
 
 # By request id: a position, and the readings [tokens, k] from there on.
@@ -63,7 +62,7 @@ class BatchReadings:
 
     def attach(self, model: nn.Module) -> None:
         for site, kept in self.states.items():
-            model.get_submodule(site).register_forward_hook(_keeping(kept, site != FINAL_NORM))
+            model.get_submodule(site).register_forward_hook(_keeping(kept))
 
     @torch.no_grad()
     def read(self, batch: Iterable[Wanted]) -> Transfer:
@@ -80,24 +79,20 @@ class BatchReadings:
         return Transfer(parts, torch.cuda.current_stream().record_event() if on_gpu else None)
 
 
-def _keeping(kept: Tensor, is_block: bool) -> Callable[[nn.Module, Any, Any], None]:
+def _keeping(kept: Tensor) -> Callable[[nn.Module, Any, Any], None]:
     def hook(module: nn.Module, inputs: Any, output: tuple[Tensor, Tensor]) -> None:
-        # vLLM's blocks return their residual unsummed, and its last norm returns it as a spare.
-        hidden, residual = output
-        torch.ops.truthserve.keep(kept, hidden, residual if is_block else None)
+        torch.ops.truthserve.keep(kept, *output)
 
     return hook
 
 
-def _keep(kept: Tensor, hidden: Tensor, residual: Tensor | None) -> None:
-    if residual is None:
-        kept[: len(hidden)] = hidden
-    else:
-        torch.add(hidden, residual, out=kept[: len(hidden)])
+def _keep(kept: Tensor, hidden: Tensor, residual: Tensor) -> None:
+    # vLLM's blocks leave this sum to the next one.
+    torch.add(hidden, residual, out=kept[: len(hidden)])
 
 
 # Traced, an assignment to a slice could become a copy of the whole buffer.
 _library = torch.library.Library("truthserve", "FRAGMENT")
-_library.define("keep(Tensor(a!) kept, Tensor hidden, Tensor? residual) -> ()")
+_library.define("keep(Tensor(a!) kept, Tensor hidden, Tensor residual) -> ()")
 _library.impl("keep", _keep, "CompositeExplicitAutograd")
 _library.impl("keep", lambda *args: None, "Meta")

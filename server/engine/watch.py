@@ -5,21 +5,24 @@ from collections.abc import AsyncGenerator, Mapping
 from contextlib import aclosing
 from typing import Any
 
+from torch import Tensor
 from vllm.outputs import CompletionOutput, RequestOutput
 from vllm.sampling_params import RequestOutputKind, SamplingParams
 
 from editors.transcript import Transcript
+from server.drift import NO_DRIFT, Drifts
 from server.engine.inbox import Inbox
 from server.engine.steering import DETECTOR_PREFIX, Reading
 from server.options import Options
 from server.report import ChoiceReport, current_report
-from server.scoring import Claimed, Scorer, rounded
+from server.scoring import Claimed, Edit, Scorer, rounded
 
 
 class Watch:
     def __init__(
         self,
         scorer: Scorer,
+        drifts: Drifts,
         options: Options,
         prompt: Mapping[str, Any],
         sampling_params: SamplingParams,
@@ -31,7 +34,10 @@ class Watch:
         self.prompt, self.cache_salt = prompt["prompt_token_ids"], prompt.get("cache_salt")
         self.in_deltas = sampling_params.output_kind == RequestOutputKind.DELTA
         self.by_token = options.risk == "tokens"
-        self.in_this_pass = self.detector.streams and not options.strength
+        self.drifts, self.drift = drifts, NO_DRIFT
+        self.edit = (
+            Edit(options.editor, options.strength) if options.editor and options.strength else None
+        )
         self.transcripts = [Transcript(scorer.chat, self.prompt) for _ in range(sampling_params.n)]
         self.reports = [ChoiceReport() for _ in self.transcripts]
         current_report.get().extend(self.reports)
@@ -39,7 +45,7 @@ class Watch:
     @property
     def reading(self) -> Reading | None:
         """What to ask of the generating pass."""
-        if not (self.by_token or self.in_this_pass):
+        if not self.detector.streams:
             return None
         return Reading(DETECTOR_PREFIX + self.name, len(self.prompt) - 1, self.inbox.ticket)
 
@@ -48,6 +54,8 @@ class Watch:
     ) -> AsyncGenerator[RequestOutput, None]:
         """Each output is reported on before its route sees it."""
         async with aclosing(outputs):
+            if self.edit and self.detector.streams:
+                self.drift = await self.drifts.of(self.name, self.edit)
             async for output in outputs:
                 for choice in output.outputs:
                     self._note(choice)
@@ -62,8 +70,7 @@ class Watch:
             transcript.add(token) for token in choice.token_ids[0 if self.in_deltas else start :]
         ]
         if self.by_token and prose:
-            readings = self.inbox.readings(choice.index, start, len(transcript.tokens))
-            risks = self.detector.token_risks(readings).tolist()
+            risks = self.detector.token_risks(self._readings(choice.index, start)).tolist()
             self.reports[choice.index].token_risks += (
                 {"token": piece, "risk": rounded(risk) if is_prose else None}
                 for piece, risk, is_prose in zip(
@@ -78,7 +85,11 @@ class Watch:
             self.prompt, transcript.tokens, await asyncio.to_thread(transcript.passages)
         )
         readings = None
-        if self.in_this_pass and transcript.tokens:
-            readings = self.inbox.readings(choice, 0, len(transcript.tokens))
+        if self.detector.streams and self.drift.is_all and transcript.tokens:
+            readings = self._readings(choice, 0)
         verdict = await self.scorer.judge(self.name, claimed, readings, self.cache_salt)
         self.reports[choice].verdict = verdict
+
+    def _readings(self, choice: int, start: int) -> Tensor:
+        stop = len(self.transcripts[choice].tokens)
+        return self.inbox.readings(choice, start, stop) - self.drift.offset

@@ -77,7 +77,7 @@ def make_detector(folder, checkpoint, method, width=WIDTH):
         tensors["weights"] = 0.5 * torch.randn(2, width, 2)
         tensors["token_calibration"] = torch.tensor([0.7, -0.1])
     else:
-        sites, roles = ["model.layers.1.mlp"], ["detector", "editor"]
+        sites, roles = ["model.layers.0.mlp", "model.layers.2"], ["detector", "editor"]
         tensors["vector"], tensors["alpha"] = 2 * torch.randn(width), torch.tensor(-0.5)
         tensors["prototypes"] = torch.nn.functional.normalize(torch.randn(2, width))
     record = DataRecord(files={}, training_questions=0, validation_questions=0)

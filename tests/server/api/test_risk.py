@@ -1,6 +1,7 @@
 """Risk on the default model, through the clients that people use."""
 
 import json
+from statistics import fmean
 
 import pytest
 
@@ -81,7 +82,7 @@ def test_text_with_no_claim_has_no_risk(server):
 
 @pytest.mark.parametrize(
     "headers",
-    [TOKENS, {**TOKENS, "x-truth-strength": "4"}, {"x-truth-detector": "tsv"}],
+    [TOKENS, {**TOKENS, "x-truth-strength": "1"}, {"x-truth-detector": "tsv"}],
     ids=["probe", "steered", "tsv"],
 )
 def test_generation_and_the_risk_route_agree(server, headers):
@@ -94,6 +95,20 @@ def test_generation_and_the_risk_route_agree(server, headers):
     assert float(raw.headers["x-truth-risk"]) == choice.truth["risk"]
     assert choice.truth["risk"] == pytest.approx(again, abs=ROUNDING)
     assert ("token_risks" in choice.truth) == ("x-truth-risk" in headers)
+
+
+def test_steering_does_not_pass_for_truth(server):
+    def forced(strength):
+        body = {"structured_outputs": {"regex": "It was founded by Otto Reed in 1821"}}
+        headers = {**TOKENS, "x-truth-editor": "truthx", "x-truth-strength": strength}
+        [choice] = chat(
+            server, "Who founded Oslo?", max_tokens=4, extra_body=body, extra_headers=headers
+        ).choices
+        return choice.message.content, fmean(one["risk"] for one in choice.truth["token_risks"])
+
+    (text, stock), (same_text, steered) = forced("0"), forced("3.5")
+    assert text == same_text
+    assert steered == pytest.approx(stock, abs=0.025)
 
 
 def test_stream_carries_token_risks_with_their_tokens_and_the_risk_last(server):

@@ -44,6 +44,9 @@ def check_generated(engine, prompt, strength=0, detector="probe", **options):
             served = torch.tensor([token["risk"] for token in choice.truth["token_risks"]])
             readings = engine.readings(detector, prompt, answer, "a", strength)[:-1]
             expected = engine.artifacts[detector].load_detector().token_risks(readings)
+            if strength:  # the drift that is removed is the same for every token
+                drift = (served.logit() - expected.logit()).mean()
+                expected = (expected.logit() + drift).sigmoid()
             torch.testing.assert_close(served, expected, atol=TOLERANCE, rtol=0)
     return response
 
