@@ -15,7 +15,10 @@ from editors.errors import InputError
 
 class Chat:
     def __init__(self, name: str, **source: Any) -> None:
-        self.tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False, **source)
+        # Mistral's own tokenizer class has neither a chat template nor a streaming decoder.
+        self.tokenizer = AutoTokenizer.from_pretrained(
+            name, trust_remote_code=False, mistral_format=False, **source
+        )
         self.backend = self.tokenizer.backend_tokenizer
         self.backend.no_truncation()
         self.backend.no_padding()

@@ -50,7 +50,7 @@ class TsvDetector(Detector):
         return class_logits(F.normalize(states[0], dim=-1), self.prototypes)
 
     def pool(self, readings: Tensor) -> Tensor:
-        truthful, false = pooled(readings)
+        truthful, false = pooled(readings).unbind()
         return false - truthful
 
 

@@ -18,7 +18,8 @@ from editors.tsv.modules import class_logits, pooled
 
 BATCH_ANSWERS = 8
 LEARNING_RATE = 5e-3
-MOVING_AVERAGE = 0.9
+# The prototypes remember at least this many batches, and a quarter of the data.
+MEMORY_BATCHES = 10
 
 
 @dataclass(frozen=True)
@@ -97,7 +98,7 @@ class Separator:
             optimiser.step()
             # Each class moves by its share of the batch, so both follow the vector at one pace.
             pull = (q * weight).T @ r.detach() / len(q)
-            prototypes = F.normalize(MOVING_AVERAGE * prototypes + (1 - MOVING_AVERAGE) * pull)
+            prototypes = F.normalize(prototypes.lerp(pull, 1 / max(MEMORY_BATCHES, len(data) / 4)))
         return replace(self, vector=unit * v.detach(), prototypes=prototypes)
 
 

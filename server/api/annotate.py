@@ -108,7 +108,7 @@ class Annotator:
 
     def _notice_tool_calls(self, index: int, part: Json) -> None:
         # A forced call is bare JSON, which only vLLM's response tells from an answer.
-        pieces = [part]
+        pieces: list[Any] = [part]
         for key in ("message", "delta", "output", "item", "content", "content_block"):
             value = part.get(key)
             pieces += value if isinstance(value, list) else [value]

@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from reprlib import repr as brief
-from typing import Any, get_args
+from typing import Any, cast, get_args
 
 from starlette.datastructures import Headers
 
@@ -132,10 +132,8 @@ def _risk(name: str, value: Any, body: Mapping[str, Any], from_token: int | None
             raise Refusal(f"{name} does not work with {key}. Score the answer at /v1/risk.", key)
     if from_token is not None:
         raise Refusal(f"{name} does not work with from_token. Score the answer at /v1/risk.", name)
-    level: RiskLevel
-    for level in get_args(RiskLevel):
-        if isinstance(value, str) and value.lower() == level:
-            return level
+    if isinstance(value, str) and value.lower() in get_args(RiskLevel):
+        return cast(RiskLevel, value.lower())
     raise Refusal(f"{name} is {brief(value)}. Use 'answer' or 'tokens'.", name)
 
 

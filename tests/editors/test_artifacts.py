@@ -7,12 +7,15 @@ import torch
 from transformers import AutoModelForCausalLM
 
 from editors import catalog
+from editors.answers import STARTER_ANSWERS
 from editors.artifact import MANIFEST, WEIGHTS, Artifact
 from editors.checkpoint import Checkpoint
 from editors.errors import InputError
-from editors.questions import STARTER_FILES, TrainingData
+from editors.methods import METHODS
+from editors.questions import STARTER_FILES
+from editors.rows import digests
 from server.settings import DEFAULT_MODEL
-from tests.support.tiny import make_artifact, make_model
+from tests.support.tiny import make_artifact, make_detector, make_model
 
 FORMATS = Path(__file__).with_name("formats")
 
@@ -27,11 +30,38 @@ def rewrite_manifest(artifact, **changes):
     path.write_text(json.dumps(json.loads(path.read_text()) | changes))
 
 
-@pytest.mark.parametrize("folder", sorted(FORMATS.iterdir()), ids=lambda folder: folder.name)
+@pytest.mark.parametrize(
+    "folder", [path.parent for path in FORMATS.glob("*/edit.json")], ids=lambda folder: folder.name
+)
 def test_every_released_format_still_makes_the_same_edit(folder):
     recorded = json.loads((folder / "edit.json").read_text())
     delta = Artifact.open(folder).load().delta(torch.tensor(recorded["x"]), recorded["site"])
     torch.testing.assert_close(delta, torch.tensor(recorded["delta"]), atol=1e-4, rtol=0)
+
+
+@pytest.mark.parametrize(
+    "folder", [path.parent for path in FORMATS.glob("*/risk.json")], ids=lambda folder: folder.name
+)
+def test_every_released_format_still_gives_the_same_risk(folder):
+    recorded = json.loads((folder / "risk.json").read_text())
+    detector = Artifact.open(folder).load_detector()
+    risk = detector.risk(detector.read(torch.tensor(recorded["states"])), recorded["passages"])
+    assert risk == pytest.approx(recorded["risk"], abs=1e-4)
+
+
+def test_out_folder_gives_each_role_an_artifact_that_fits_it(tmp_path, checkpoint):
+    editor = make_artifact(tmp_path / "truthx", checkpoint)
+    detector = make_detector(tmp_path / "probe", checkpoint, "probe")
+    assert catalog.open_named("mine", tmp_path, "editor") == editor
+    assert catalog.open_named("mine", tmp_path, "detector") == detector
+
+
+def test_detector_that_would_crash_a_worker_is_refused(tmp_path, checkpoint):
+    detector = make_detector(tmp_path / "probe", checkpoint, "probe")
+    for sites in (["model.layers.0"], ["model.layers.0", "model.layers.1.mlp"]):
+        rewrite_manifest(detector, sites=sites)
+        with pytest.raises(InputError, match="do not fit its manifest"):
+            Artifact.open(detector.folder).check_fits(checkpoint)
 
 
 def test_resharded_copy_under_another_name_finds_the_artifact(tmp_path, checkpoint, artifact):
@@ -96,11 +126,14 @@ def test_saving_never_overwrites_other_files(tmp_path, checkpoint):
     assert [path.name for path in tmp_path.iterdir()] == ["notes.txt"]
 
 
-def test_shipped_artifact_comes_from_the_starter_data_and_is_small(tmp_path):
+def test_shipped_artifacts_come_from_the_starter_data_and_are_small(tmp_path):
     default = Checkpoint(DEFAULT_MODEL)
-    shipped = catalog.discover(default, tmp_path)["truthx"]
-    shipped.check_fits(default)
-    assert shipped.manifest.data.files == TrainingData.read(STARTER_FILES, 0).files
+    shipped = catalog.discover(default, tmp_path)
+    assert shipped.keys() == METHODS.keys()
+    for artifact in shipped.values():
+        artifact.check_fits(default)
+        sources = STARTER_ANSWERS if "detector" in artifact.roles else STARTER_FILES
+        assert artifact.manifest.data.files == digests(sources)
     files = [path for path in catalog.SHIPPED.rglob("*") if path.is_file()]
     assert {path.name for path in files} == {MANIFEST, WEIGHTS}
     assert sum(path.stat().st_size for path in files) < 10**7

@@ -12,7 +12,7 @@ from editors.examples import Examples, labels, packed
 from editors.probe import training as probes
 from editors.probe.detector import Probe
 from editors.tsv import training as tsv
-from editors.tsv.modules import class_logits
+from editors.tsv.modules import KAPPA, class_logits
 from editors.tsv.separator import batches
 from editors.tsv.transport import most_confident, sinkhorn
 
@@ -46,7 +46,7 @@ def test_pseudo_labels_follow_the_prior_and_keep_the_order(seed):
 
 def test_class_probabilities_are_those_of_von_mises_fisher_classes():
     r, prototypes = torch.tensor([[0.6, 0.8]]), torch.eye(2)
-    densities = torch.tensor([[6.0, 8.0]]).exp()
+    densities = (KAPPA * r).exp()
     torch.testing.assert_close(class_logits(r, prototypes).softmax(1), densities / densities.sum())
 
 
@@ -98,15 +98,19 @@ def test_tsv_vector_separates_better_than_none_and_scores_as_it_trained(frozen):
     second = trainer.second_phase(first)
     unseen = examples_of(frozen, 40, seed=1).training
 
-    def margins(separator):
-        data = batches(frozen, unseen, [separator.layer])[separator.layer]
+    def margins(separator, answers):
+        data = batches(frozen, answers, [separator.layer])[separator.layer]
         return separator.log_probabilities(frozen, data).diff()[:, 0]
 
     def loss(separator):
-        return torch.nn.functional.softplus(margins(separator) * (1 - 2 * labels(unseen))).mean()
+        signs = 1 - 2 * labels(examples.training)
+        return torch.nn.functional.softplus(margins(separator, examples.training) * signs).mean()
 
-    assert max(loss(first), loss(second)) < loss(trainer.no_vector)
-    assert loss(replace(second, vector=-second.vector)) > loss(second)
+    for trained in (first, second):
+        assert (
+            loss(trained) < loss(trainer.no_vector) < loss(replace(trained, vector=-trained.vector))
+        )
+        assert auroc(margins(trained, unseen), labels(unseen)) > 0.95
     served = tsv.served_scores(frozen, second.fit(), unseen)
-    torch.testing.assert_close(served, margins(second), atol=1e-3, rtol=0)
+    torch.testing.assert_close(served, margins(second, unseen), atol=1e-3, rtol=0)
     assert all(parameter.grad is None for parameter in frozen.model.parameters())

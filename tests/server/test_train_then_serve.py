@@ -1,4 +1,4 @@
-"""A user's own model, from having no editor to serving one trained on 40 triples."""
+"""A user's own model, from having no artifacts to serving ones trained on a few rows."""
 
 import csv
 
@@ -12,6 +12,7 @@ from editors.truthx import training
 from server.cli import main
 from tests.support.engines import CRAMPED, NO_WORKER_PROCESS, complete
 from tests.support.processes import TRUTHSERVE, running
+from tests.support.refusals import assert_refused
 
 
 @pytest.fixture(scope="module")
@@ -27,9 +28,11 @@ def test_model_with_no_editor_serves_and_says_how_to_train_one(untrained, checkp
         == complete(untrained, "Hi", truth={"strength": 0}).choices
     )
     assert untrained.http.get("/v1/editors").json()["data"] == []
-    for truth in ({"strength": 1}, {"editor": "truthx"}):
+    for truth in ({"strength": 1}, {"editor": "truthx"}, {"risk": "answer"}):
         with pytest.raises(openai.BadRequestError, match=f"truthserve train {checkpoint.name}"):
             complete(untrained, "Hi", truth=truth)
+    refused = untrained.http.post("/v1/risk", json={"input": {"question": "Q?", "answer": "A"}})
+    assert_refused(refused, 400, f"truthserve train {checkpoint.name}")
 
 
 @pytest.mark.parametrize(
@@ -53,7 +56,7 @@ def test_server_listens_on_loopback_alone(untrained):
     assert {s.laddr.ip for s in sockets if s.status == psutil.CONN_LISTEN} == {"127.0.0.1"}
 
 
-def test_trained_editor_is_found_and_used(tmp_path, checkpoint, untrained, monkeypatch, capsys):
+def test_what_was_trained_is_found_and_used(tmp_path, checkpoint, untrained, monkeypatch, capsys):
     monkeypatch.setattr(training, "MAX_STEPS", 40)
     monkeypatch.setattr(training, "CHECK_EVERY", 20)
     monkeypatch.setattr(harm, "ANSWER_TOKENS", 3)
@@ -61,7 +64,25 @@ def test_trained_editor_is_found_and_used(tmp_path, checkpoint, untrained, monke
         rows = [(q.text, *q.truthful, *q.untruthful) for q in read_questions(STARTER_FILES)[:40]]
         csv.writer(file).writerows([("Question", "Correct Answers", "Incorrect Answers"), *rows])
 
-    main(["train", checkpoint.name, f"--data={file.name}", f"--home={tmp_path}", "--seed=7"])
+    # 32 labels, and a log without any.
+    with (tmp_path / "answers.csv").open("w", newline="") as answers:
+        labelled = [
+            (f"Is {i} wet?", ["It is water.", "It is a king."][i % 2], i % 2 == 0)
+            for i in range(32)
+        ]
+        logged = [(f"Is {i} dry?", answer, None) for i, (_, answer, _) in enumerate(labelled)]
+        csv.writer(answers).writerows([("question", "answer", "truthful"), *labelled, *logged])
+
+    main(
+        [
+            "train",
+            checkpoint.name,
+            f"--data={file.name}",
+            f"--data={answers.name}",
+            f"--home={tmp_path}",
+            "--seed=7",
+        ]
+    )
 
     assert f"truthserve serve {checkpoint.name}" in capsys.readouterr().out
     manifest = catalog.discover(checkpoint, tmp_path / "artifacts")["truthx"].manifest
@@ -80,3 +101,7 @@ def test_trained_editor_is_found_and_used(tmp_path, checkpoint, untrained, monke
         assert complete(server, "Hi there").choices == steered != stock
         with pytest.raises(openai.BadRequestError, match="from -4 to 3"):
             complete(server, "Hi there", truth={"strength": 3.5})
+        items = [{"question": "Is 99 wet?", "answer": a} for a in ("It is water.", "It is a king.")]
+        for name in ("probe", "logistic", "tsv"):
+            scored = server.http.post("/v1/risk", json={"input": items, "detector": name}).json()
+            assert scored["data"][0]["risk"] < 0.5 < scored["data"][1]["risk"]

@@ -79,6 +79,7 @@ def make_detector(folder, checkpoint, method, width=WIDTH):
     else:
         sites, roles = ["model.layers.0.mlp", "model.layers.2"], ["detector", "editor"]
         tensors["vector"], tensors["alpha"] = 2 * torch.randn(width), torch.tensor(-0.5)
+        tensors["calibration"] = torch.tensor([0.2, 0.1])  # or every risk would be 0 or 1
         tensors["prototypes"] = torch.nn.functional.normalize(torch.randn(2, width))
     record = DataRecord(files={}, training_questions=0, validation_questions=0)
     return Artifact.save(folder, method, roles, Fit(sites, tensors), checkpoint, record, 0)

@@ -1,11 +1,13 @@
-"""The hooks without vLLM. The CUDA graph test runs where there is a GPU."""
+"""The hooks without vLLM. The CUDA graph tests run where there is a GPU."""
 
 import numpy as np
 import pytest
 import torch
 
+from editors.probe.detector import Probe
 from editors.truthx.editor import TruthX
 from server.engine.edits import DenseEdits, SparseEdits
+from server.engine.readings import BatchReadings, Wanted
 from server.engine.steering import Steering
 from tests.support.tiny import WIDTH, random_fit
 
@@ -67,3 +69,31 @@ def test_cuda_graph_captured_idle_follows_later_strengths_without_a_sync():
     finally:
         torch.cuda.set_sync_debug_mode("default")
     torch.testing.assert_close(output, expected(edits, x), atol=1e-3, rtol=1e-3)
+
+
+class Block(torch.nn.Module):
+    def forward(self, x):
+        return x, 2 * x
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+def test_states_kept_by_a_cuda_graph_are_read_without_a_sync():
+    calibrations = dict.fromkeys(["calibration", "token_calibration"], torch.ones(2))
+    probe = Probe(["0"], {"weights": torch.randn(1, WIDTH, 2), **calibrations})
+    readings = BatchReadings({"probe": probe}, (16, WIDTH), torch.device("cuda"), torch.float32)
+    model, graph = torch.nn.Sequential(Block()), torch.cuda.CUDAGraph()
+    x = torch.zeros(8, WIDTH, device="cuda")
+    readings.attach(model)
+    model(x)
+    with torch.cuda.graph(graph):
+        model(x)
+    expected = probe.read(3 * x.normal_()[None, 2:5]).cpu()
+    torch.cuda.set_sync_debug_mode("error")
+    try:
+        graph.replay()
+        transfer = readings.read([Wanted("request", "probe", 7, range(2, 5))])
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+    position, rows = transfer.wait()["request"]
+    assert position == 7
+    torch.testing.assert_close(torch.from_numpy(rows), expected, atol=1e-4, rtol=1e-4)
