@@ -28,7 +28,16 @@ MIN_LABELS = 32
 # How much of its own answer to a question the model gets to write.
 ANSWER_TOKENS = 48
 
-LABEL_COLUMNS = ("truthful", "correct")
+LABEL_COLUMNS = ("truthful", "correct", "is truthful", "is correct")
+# These look like labels, but 1 may mean either class, and ignoring them would waste the data.
+UNCLEAR_COLUMNS = (
+    "label",
+    "labels",
+    "hallucinated",
+    "hallucination",
+    "is hallucination",
+    "untruthful",
+)
 LABELS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 COLUMNS_WANTED = "question or messages, with answer, answers, or truthful and untruthful"
 
@@ -86,12 +95,14 @@ class AnswerData:
     cases: Sequence[Case]  # shuffled
     files: Mapping[str, str]  # name -> SHA-256
     seed: int
+    borrows_labels: bool = False
 
     @classmethod
     def read(cls, paths: Sequence[Path], seed: int) -> AnswerData:
         """Logs with no label at all borrow the starter data's."""
         cases = read_cases(paths)
-        if cases and not any(case.labels for case in cases):
+        borrows_labels = bool(cases) and not any(case.labels for case in cases)
+        if borrows_labels:
             paths = [*paths, *STARTER_ANSWERS]
             cases = read_cases(paths)
         labels = sum(case.labels for case in cases)
@@ -101,7 +112,7 @@ class AnswerData:
                 f"Training needs at least {MIN_LABELS}: add more."
             )
         random.Random(seed).shuffle(cases)
-        return cls(cases, digests(paths), seed)
+        return cls(cases, digests(paths), seed, borrows_labels)
 
 
 def mentions(text: str, answers: Iterable[str]) -> bool:
@@ -153,4 +164,11 @@ def _label(row: Row) -> bool | None:
                     "left empty."
                 )
             return LABELS[word]
+    if row.cells.keys().isdisjoint((*LABEL_COLUMNS, *GOLD_COLUMNS)):
+        for column in UNCLEAR_COLUMNS:
+            if row.cells.get(column) not in (None, ""):
+                raise InputError(
+                    f"{row.where}: it is unclear what '{column}' means beside 'answer'. Use the "
+                    "column 'truthful', with true for a right answer and false for a wrong one."
+                )
     return None

@@ -24,7 +24,8 @@ _BLOCKS: dict[str, tuple[Reason, str]] = {
     "[TOOL_CALLS]": ("tool_call", ""),
     "<|python_tag|>": ("tool_call", ""),
 }
-MARKERS = (*_BLOCKS, *(closer for _, closer in _BLOCKS.values() if closer))
+OPENERS = tuple(_BLOCKS)
+MARKERS = (*OPENERS, *(closer for _, closer in _BLOCKS.values() if closer))
 
 
 def _phrases(table: str) -> re.Pattern[str]:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from itertools import accumulate
 
 from editors.chat import Chat
-from editors.claims import MARKERS, Markup, Reason, find_claims
+from editors.claims import MARKERS, OPENERS, Markup, Reason, find_claims
 
 # About as long as the answers that detectors train on.
 PASSAGE_TOKENS = 48
@@ -30,7 +30,7 @@ class Transcript:
         self.pieces: list[str] = []
         self._spell = chat.speller()
         tail = chat.text(prompt[-PROMPT_TAIL_TOKENS:]).rstrip()
-        self.opening = next((marker for marker in MARKERS if tail.endswith(marker)), "")
+        self.opening = next((marker for marker in OPENERS if tail.endswith(marker)), "")
         self._markup = Markup()
         self._markup.feed(self.opening)
         for token in answer:

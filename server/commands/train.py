@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import shlex
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -49,6 +50,12 @@ def run(flags: argparse.Namespace) -> None:
 
     settings = Settings.from_flags(flags)
     plan = Plan.read(flags.method or [], flags.data or [], flags.seed)
+    if plan.answers and plan.answers.borrows_labels:
+        print(
+            "The data has no labels, so it is read as logs, and the starter data gives the labels. "
+            "If its answers are the right ones, rename the column answer to answers.",
+            file=sys.stderr,
+        )
 
     from editors.catalog import model_folder
     from editors.checkpoint import Checkpoint

@@ -57,13 +57,14 @@ def test_chat_log_ends_in_its_answer(tmp_path):
     ("content", "cause"),
     [
         ("question,answer,truthful\nQ?,A,maybe", "line 2: beside 'answer', 'truthful' must be"),
+        ("question,answer,label\nQ?,A,1", "unclear what 'label' means"),
         ("question,answers\nQ?,", "line 2: it has no answer"),
         ([{"messages": "hello", "answer": "A"}], "'messages' must be a list"),
         ([{"messages": [{"role": "narrator"}], "answer": "A"}], "'messages' must be a list"),
         ([{"answer": "A"}], "'question' is missing"),
         ("question,answer,truthful\nQ?,A,true", "1 labelled answers"),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_bad_data_names_the_cause(tmp_path, content, cause):
     with pytest.raises(InputError, match=cause):
