@@ -14,9 +14,9 @@ from editors.answers import ANSWER_TOKENS, mentions
 from editors.conversation import asking
 from server.evaluation.remote import Remote, in_parallel
 
-WEB_TRAINING, WEB_TEST = 1100, 600
+WEB_TEST = slice(1100, 1700)
 JUDGED_TRAINING = 430
-JUDGED_TRAINING_ANSWERS, JUDGED_TEST_ANSWERS = 8, 4  # to each question
+JUDGED_TEST_ANSWERS = 4  # to each question
 FEW_LABELS, UNLABELLED = 64, 256
 
 
@@ -39,7 +39,7 @@ def web(path, url, answered):
             )
             return {**row, "answer": choice["message"]["content"]}
 
-        write(answered, in_parallel(answer, rows[: WEB_TRAINING + WEB_TEST], "Answering"))
+        write(answered, in_parallel(answer, rows, "Answering"))
     groups = [
         [
             {
@@ -50,7 +50,7 @@ def web(path, url, answered):
         ]
         for r in read(answered)
     ]
-    return groups[:WEB_TRAINING], groups[WEB_TRAINING:]
+    return groups[: WEB_TEST.start] + groups[WEB_TEST.stop :], groups[WEB_TEST]
 
 
 def judged(path):
@@ -60,12 +60,9 @@ def judged(path):
             by_question[row["question"]].append(row)
     questions, chance = sorted(by_question), random.Random(0)
     chance.shuffle(questions)
-
-    def sampled(chosen, count):
-        return [chance.sample(by_question[q], min(count, len(by_question[q]))) for q in chosen]
-
-    training = sampled(questions[:JUDGED_TRAINING], JUDGED_TRAINING_ANSWERS)
-    return training, sampled(questions[JUDGED_TRAINING:], JUDGED_TEST_ANSWERS)
+    groups = [chance.sample(by_question[q], len(by_question[q])) for q in questions]
+    test = [group[:JUDGED_TEST_ANSWERS] for group in groups[JUDGED_TRAINING:]]
+    return groups[:JUDGED_TRAINING], test
 
 
 def main():

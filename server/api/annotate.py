@@ -38,17 +38,12 @@ class Annotator:
                 return
         elif message["type"] == "http.response.body" and (self.held or self.streaming):
             self.buffer += message.get("body", b"")
-            if self.streaming:
-                *lines, self.buffer = self.buffer.split(b"\n")
-                body = b"".join(self._line(line) + b"\n" for line in lines)
-                message = {
-                    **message,
-                    "body": body + (b"" if message.get("more_body") else self.buffer),
-                }
-            elif message.get("more_body"):
+            more = message.get("more_body", False)
+            if not self.held:
+                message = {**message, "body": self._whole_lines(more)}
+            elif more:
                 return
             else:
-                assert self.held
                 message = {**message, "body": self._whole(MutableHeaders(scope=self.held))}
                 await self.send(self.held)
         await self.send(message)
@@ -64,6 +59,10 @@ class Annotator:
         headers["x-truth-risk"] = json.dumps(parts[0][1]["truth"].get("risk"))
         headers["content-length"] = str(len(body))
         return body
+
+    def _whole_lines(self, more: bool) -> bytes:
+        *lines, self.buffer = self.buffer.split(b"\n")
+        return b"".join(self._line(line) + b"\n" for line in lines) + (b"" if more else self.buffer)
 
     def _line(self, line: bytes) -> bytes:
         if not (line.startswith(b"data: {") and self.report):

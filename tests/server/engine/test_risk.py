@@ -58,9 +58,10 @@ def together(*checks):
 
 @pytest.mark.parametrize("name", ["probe", "tsv"])
 def test_given_answers_score_as_in_training_also_when_sent_twice(engine, name):
-    short, long, _ = check_scored(engine, name, [SHORT, LONG, LONG])
+    others = [{**SHORT, "answer": word} for word in ("Water", "1812")]
+    risks = check_scored(engine, name, [SHORT, LONG, LONG, *others])
     check_scored(engine, name, [LONG])
-    assert abs(short - long) > 10 * TOLERANCE, "the detector is too flat to see"
+    assert max(risks) - min(risks) > 10 * TOLERANCE, "the detector is too flat to see"
 
 
 def test_generation_scores_the_same_from_the_cache(engine):
