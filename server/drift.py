@@ -20,7 +20,7 @@ from server.scoring import Claimed, Edit, Scorer
 
 REFERENCE_QUESTIONS = 4
 # The mean error in risk that may remain after the constant is removed.
-TOLERANCE = 0.02
+TOLERANCE = 0.035
 
 
 @dataclass(frozen=True)

@@ -8,12 +8,14 @@ from tqdm import tqdm
 from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
 from editors.answers import ANSWER_TOKENS
+from editors.claims import find_claims
 from editors.conversation import Conversation
 from editors.errors import InputError
 from server.evaluation.remote import Remote, in_parallel
 
 ENTAILMENT_MODEL = "cross-encoder/nli-deberta-v3-xsmall"
 SAMPLES = 5
+TEMPERATURE = 0.5
 
 
 class SemanticEntropy:
@@ -38,9 +40,14 @@ class SemanticEntropy:
 
     def sample(self, conversations: Sequence[Conversation]) -> list[list[str]]:
         def answers(conversation: Conversation) -> list[str]:
-            options = {"n": SAMPLES, "temperature": 1, "seed": 0, "max_tokens": ANSWER_TOKENS}
+            options = {
+                "n": SAMPLES,
+                "temperature": TEMPERATURE,
+                "seed": 0,
+                "max_tokens": ANSWER_TOKENS,
+            }
             choices = self.remote.choices(conversation, **options)
-            return [choice["message"]["content"] or "" for choice in choices]
+            return [_first_claim(choice["message"]["content"] or "") for choice in choices]
 
         return in_parallel(answers, conversations, "Sampling answers")
 
@@ -67,3 +74,8 @@ class SemanticEntropy:
         texts = (f"{question[-400:]} {answer}" for answer in (premise, hypothesis))
         logits = self.judge(**self.tokenizer(*texts, truncation=True, return_tensors="pt")).logits
         return bool(self.judge.config.id2label[int(logits.argmax())] == "entailment")
+
+
+def _first_claim(answer: str) -> str:
+    """What follows it differs from sample to sample, so whole answers would almost never agree."""
+    return next((answer[start:end] for start, end in find_claims(answer).spans), "")
