@@ -45,9 +45,13 @@ class Transcript:
         self.pieces.append(piece)
         return self._markup.feed(piece)
 
-    def passages(self) -> Passages:
-        """Whole sentences that claim something, grouped while they fit in a passage."""
-        claims = find_claims(self.opening + "".join(self.pieces))
+    def passages(self, stop: str | None = None) -> Passages:
+        """Whole sentences that claim something, grouped while they fit in a passage.
+
+        Text from `stop` on is left out, as it is from the response.
+        """
+        text = "".join(self.pieces)
+        claims = find_claims(self.opening + (text.partition(stop)[0] if stop else text))
         ends = list(accumulate(map(len, self.pieces), initial=len(self.opening)))[1:]
         passages: list[dict[int, None]] = []
         for start, end in claims.spans:

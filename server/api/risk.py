@@ -13,6 +13,7 @@ from editors.errors import InputError
 from server.api.errors import Refusal, RefusingRoute
 from server.api.resolve import Resolver
 from server.options import current_options
+from server.report import Verdict
 from server.scoring import Claimed, Scorer
 
 MAX_ITEMS = 256
@@ -104,7 +105,7 @@ def router(resolver: Resolver) -> APIRouter:
         )
         scorer: Scorer = request.app.state.scorer
         answers = await asyncio.to_thread(_prepare, scorer, body.input)
-        judging = asyncio.gather(*(scorer.judge(name, answer) for answer in answers))
+        judging = _judge(scorer, name, answers)
         data = [
             Risk(index=index, risk=verdict.risk, reason=verdict.reason)
             if verdict.reason
@@ -125,6 +126,10 @@ def _prepare(scorer: Scorer, items: list[Item]) -> list[Claimed]:
             where = f"input[{index}]"
             raise Refusal(f"{where}: {error}", where, code="invalid_input") from error
     return answers
+
+
+async def _judge(scorer: Scorer, detector: str, answers: list[Claimed]) -> list[Verdict]:
+    return await asyncio.gather(*(scorer.judge(detector, answer) for answer in answers))
 
 
 async def _while_connected(request: Request, work: Awaitable[T]) -> T:

@@ -33,6 +33,7 @@ class Watch:
         self.detector = scorer.detectors[self.name]
         self.prompt, self.cache_salt = prompt["prompt_token_ids"], prompt.get("cache_salt")
         self.in_deltas = sampling_params.output_kind == RequestOutputKind.DELTA
+        self.hides_stop = not sampling_params.include_stop_str_in_output
         self.by_token = options.risk == "tokens"
         self.drifts, self.drift = drifts, NO_DRIFT
         self.edit = (
@@ -59,7 +60,7 @@ class Watch:
             async for output in outputs:
                 for choice in output.outputs:
                     self._note(choice)
-                if finished := [choice.index for choice in output.outputs if choice.finished()]:
+                if finished := [choice for choice in output.outputs if choice.finished()]:
                     await asyncio.gather(*map(self._judge, finished))
                 yield output
 
@@ -79,16 +80,18 @@ class Watch:
                 if piece
             )
 
-    async def _judge(self, choice: int) -> None:
-        transcript = self.transcripts[choice]
-        claimed = Claimed(
-            self.prompt, transcript.tokens, await asyncio.to_thread(transcript.passages)
+    async def _judge(self, choice: CompletionOutput) -> None:
+        transcript = self.transcripts[choice.index]
+        stop = (
+            choice.stop_reason if isinstance(choice.stop_reason, str) and self.hides_stop else None
         )
+        passages = await asyncio.to_thread(transcript.passages, stop)
+        claimed = Claimed(self.prompt, transcript.tokens, passages)
         readings = None
         if self.detector.streams and self.drift.is_all and transcript.tokens:
-            readings = self._readings(choice, 0)
+            readings = self._readings(choice.index, 0)
         verdict = await self.scorer.judge(self.name, claimed, readings, self.cache_salt)
-        self.reports[choice].verdict = verdict
+        self.reports[choice.index].verdict = verdict
 
     def _readings(self, choice: int, start: int) -> Tensor:
         stop = len(self.transcripts[choice].tokens)

@@ -97,6 +97,12 @@ def test_generation_and_the_risk_route_agree(server, headers):
     assert ("token_risks" in choice.truth) == ("x-truth-risk" in headers)
 
 
+def test_stop_string_is_not_scored(server):
+    opening = chat(server, max_tokens=2).choices[0].message.content
+    [choice] = chat(server, stop=opening).choices
+    assert (choice.message.content, choice.truth["reason"]) == ("", "empty")
+
+
 def test_steering_does_not_pass_for_truth(server):
     def forced(strength):
         body = {"structured_outputs": {"regex": "It was founded by Otto Reed in 1821"}}
