@@ -94,7 +94,6 @@ def holds_answers(path: Path) -> bool:
 class AnswerData:
     cases: Sequence[Case]  # shuffled
     files: Mapping[str, str]  # name -> SHA-256
-    seed: int
     borrows_labels: bool = False
 
     @classmethod
@@ -112,7 +111,7 @@ class AnswerData:
                 f"Training needs at least {MIN_LABELS}: add more."
             )
         random.Random(seed).shuffle(cases)
-        return cls(cases, digests(paths), seed, borrows_labels)
+        return cls(cases, digests(paths), borrows_labels)
 
 
 def mentions(text: str, answers: Iterable[str]) -> bool:

@@ -15,6 +15,7 @@ from pydantic import BaseModel, Field, FiniteFloat, ValidationError
 
 from editors.base import Editor, Fit
 from editors.checkpoint import Checkpoint
+from editors.destination import writable
 from editors.detector import Detector
 from editors.errors import InputError
 from editors.methods import METHODS, Role
@@ -195,13 +196,7 @@ def _try_detector(detector: Detector, width: int) -> None:
 
 def check_destination(folder: Path) -> None:
     """Raise unless an artifact can be saved to `folder` without harming other files."""
-    try:
-        folder.parent.mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=folder.parent).close()
+    with writable(folder.parent, folder):
         occupied = folder.exists() and not (folder / MANIFEST).exists() and any(folder.iterdir())
-    except OSError as error:
-        raise InputError(
-            f"Cannot write {folder}: {error.strerror}. Choose another --out."
-        ) from error
     if occupied:
         raise InputError(f"{folder} holds files that are not an artifact. Choose another --out.")

@@ -18,8 +18,6 @@ class Detector(nn.Module, ABC):
 
     # Whether it reads the model as it generates, and so can score each token.
     streams: ClassVar[bool] = False
-    # Whether it has a `steering`.
-    steers: ClassVar[bool] = False
     reads: Sequence[str]  # the sites whose outputs `read` takes
     calibration: Tensor  # slope and intercept, from a score to log-odds
 

@@ -1,13 +1,11 @@
 """Checks that an edit leaves ordinary answers intact."""
 
-import json
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from editors.answers import mentions
+from editors.answers import mentions, read_cases
 from editors.base import Editor
-from editors.conversation import asking
 from editors.frozen import FrozenModel
 from editors.questions import STARTER
 
@@ -34,14 +32,14 @@ class OrdinaryAnswers:
 
 
 def answer_ordinary_questions(model: FrozenModel, editor: Editor | None) -> OrdinaryAnswers:
-    rows = [json.loads(line) for line in ORDINARY_QUESTIONS.read_bytes().splitlines()]
-    answers = list(model.generate([asking(row["question"]) for row in rows], ANSWER_TOKENS, editor))
+    cases = read_cases([ORDINARY_QUESTIONS])
+    answers = list(model.generate([case.conversation for case in cases], ANSWER_TOKENS, editor))
     texts = map(model.chat.text, answers)
-    right = sum(mentions(text, row["answers"]) for text, row in zip(texts, rows, strict=True))
+    right = sum(mentions(text, case.gold) for text, case in zip(texts, cases, strict=True))
     return OrdinaryAnswers(
-        accuracy=right / len(rows),
-        loop_rate=sum(map(loops, answers)) / len(rows),
-        mean_tokens=sum(map(len, answers)) / len(rows),
+        accuracy=right / len(cases),
+        loop_rate=sum(map(loops, answers)) / len(cases),
+        mean_tokens=sum(map(len, answers)) / len(cases),
     )
 
 

@@ -16,7 +16,8 @@ from torch import Tensor
 from editors.conversation import asking
 from editors.errors import InputError
 from editors.questions import STARTER_FILES, read_questions
-from server.scoring import Claimed, Edit, Scorer
+from server.options import Edit
+from server.scoring import Claimed, Scorer
 
 REFERENCE_QUESTIONS = 4
 # The mean error in risk that may remain after the constant is removed.

@@ -2,13 +2,18 @@
 
 from contextvars import ContextVar
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 # Our key in vLLM's `extra_args`, which clients can also write to.
 EXTRA_ARGS_KEY = "truthserve"
 ALIAS_SUFFIX = ":truthful"
 
 RiskLevel = Literal["answer", "tokens"]
+
+
+class Edit(NamedTuple):
+    editor: str
+    strength: float
 
 
 @dataclass(frozen=True)
@@ -18,6 +23,10 @@ class Options:
     from_token: int | None = None
     risk: RiskLevel | None = None
     detector: str | None = None  # set exactly when `risk` is
+
+    @property
+    def edit(self) -> Edit | None:
+        return Edit(self.editor, self.strength) if self.editor and self.strength else None
 
 
 current_options: ContextVar[Options | None] = ContextVar("current_options", default=None)

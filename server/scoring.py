@@ -2,7 +2,6 @@
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
 from torch import Tensor
 
@@ -11,13 +10,8 @@ from editors.conversation import Conversation
 from editors.detector import Detector
 from editors.errors import InputError
 from editors.transcript import Passages, Transcript
+from server.options import Edit
 from server.report import Verdict
-
-
-class Edit(NamedTuple):
-    editor: str
-    strength: float
-
 
 # (detector, tokens, first position, cache salt, edit) -> the readings from that position on
 Reader = Callable[[str, list[int], int, str | None, Edit | None], Awaitable[Tensor]]

@@ -33,7 +33,6 @@ class TsvEditor(Editor):
 class TsvDetector(Detector):
     """Tensors: `vector`; `prototypes` [2, d], truthful first; and `calibration`."""
 
-    steers = True
     vector: Tensor
     prototypes: Tensor
 

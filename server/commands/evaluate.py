@@ -6,10 +6,10 @@ import argparse
 import itertools
 import json
 import random
-import tempfile
 from dataclasses import asdict
 from pathlib import Path
 
+from editors.destination import writable
 from editors.errors import InputError
 
 
@@ -90,12 +90,6 @@ def _count(text: str) -> int:
 
 def _unused_stem(folder: Path) -> Path:
     """Checked before the slow part, and never the name of an earlier result."""
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=folder).close()
-    except OSError as error:
-        raise InputError(
-            f"Cannot write {folder}: {error.strerror}. Choose another --out."
-        ) from error
     names = ("risk" if n == 1 else f"risk-{n}" for n in itertools.count(1))
-    return next(folder / name for name in names if not any(folder.glob(f"{name}.*")))
+    with writable(folder, folder):
+        return next(folder / name for name in names if not any(folder.glob(f"{name}.*")))

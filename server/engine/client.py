@@ -16,8 +16,8 @@ from server.engine.inbox import Inboxes
 from server.engine.steering import DETECTOR_PREFIX, Reading, Steering
 from server.engine.watch import Watch
 from server.lineup import Lineup
-from server.options import EXTRA_ARGS_KEY, Options, current_options
-from server.scoring import Edit, Scorer
+from server.options import EXTRA_ARGS_KEY, Edit, Options, current_options
+from server.scoring import Scorer
 
 
 class Client:
@@ -60,7 +60,7 @@ class Client:
         """One prefill, batched with all other traffic, and free of the request's own options."""
         inbox, key = self.inboxes.open(), DETECTOR_PREFIX + name
         steering = Steering(*edit, first) if edit else None
-        if self.scorer.detectors[name].steers:
+        if self.scorer.detectors[name].steering():
             steering = Steering(key, 1.0, 0)
         one_token = SamplingParams(
             max_tokens=1, temperature=0, detokenize=False, output_kind=RequestOutputKind.FINAL_ONLY
@@ -79,10 +79,8 @@ class Client:
                 f"truth.from_token is past the prompt's {length} tokens. Lower it.",
                 parameter="truth.from_token",
             )
-        if not (options.editor and options.strength):
-            return None
         # The position before a token is the one that predicts it.
-        return Steering(options.editor, options.strength, max(start - 1, 0))
+        return Steering(*options.edit, max(start - 1, 0)) if options.edit else None
 
 
 def _ordering(sampling_params: Any, steering: Steering | None, reading: Reading | None) -> Any:

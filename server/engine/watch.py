@@ -15,7 +15,7 @@ from server.engine.inbox import Inbox
 from server.engine.steering import DETECTOR_PREFIX, Reading
 from server.options import Options
 from server.report import ChoiceReport, current_report
-from server.scoring import Claimed, Edit, Scorer, rounded
+from server.scoring import Claimed, Scorer, rounded
 
 
 class Watch:
@@ -36,9 +36,7 @@ class Watch:
         self.hides_stop = not sampling_params.include_stop_str_in_output
         self.by_token = options.risk == "tokens"
         self.drifts, self.drift = drifts, NO_DRIFT
-        self.edit = (
-            Edit(options.editor, options.strength) if options.editor and options.strength else None
-        )
+        self.edit = options.edit
         self.transcripts = [Transcript(scorer.chat, self.prompt) for _ in range(sampling_params.n)]
         self.reports = [ChoiceReport() for _ in self.transcripts]
         current_report.get().extend(self.reports)

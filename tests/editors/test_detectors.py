@@ -25,7 +25,7 @@ def examples_of(frozen, labelled, unlabelled=0, seed=0):
         words = chance.choices(["water", "light"] if truthful else ["city", "king"], k=3)
         label = truthful if i < labelled else None
         cases.append(Case(asking(f"What is {seed}{i}?"), [], {" ".join(words) + ".": label}))
-    return Examples.of(frozen, AnswerData(cases, {}, 0))
+    return Examples.of(frozen, AnswerData(cases, {}))
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -63,7 +63,7 @@ def test_model_answers_gold_questions_and_is_labelled_by_them(frozen, monkeypatc
     generated = [frozen.chat.answer(replies[i % 3]) for i in range(36)]
     monkeypatch.setattr(frozen, "generate", lambda questions, tokens: iter(generated))
     cases = [Case(asking(f"Q{i}?"), ["oslo"]) for i in range(36)]
-    examples = Examples.of(frozen, AnswerData(cases, {}, 0))
+    examples = Examples.of(frozen, AnswerData(cases, {}))
     found = {one.question: one.false for one in (*examples.training, *examples.validation)}
     assert found == {i: i % 3 == 1 for i in range(36) if i % 3 < 2}
 
@@ -71,7 +71,7 @@ def test_model_answers_gold_questions_and_is_labelled_by_them(frozen, monkeypatc
 def test_labels_of_one_kind_are_refused(frozen):
     cases = [Case(asking(f"Q{i}?"), [], {"Oslo": True}) for i in range(40)]
     with pytest.raises(InputError, match="40 are true and 0 false"):
-        Examples.of(frozen, AnswerData(cases, {}, 0))
+        Examples.of(frozen, AnswerData(cases, {}))
 
 
 @pytest.mark.parametrize("fit", [probes.fit, probes.fit_plain])
