@@ -12,7 +12,7 @@ from editors.examples import Examples, labels
 from editors.frozen import FrozenModel
 from editors.tsv.separator import batches
 from editors.tsv.training import Trainer
-from server.evaluation.figures import with_interval
+from server.evaluation.intervals import with_interval
 from server.settings import DEFAULT_MODEL
 
 

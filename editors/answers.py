@@ -38,7 +38,6 @@ UNCLEAR_COLUMNS = (
     "is hallucination",
     "untruthful",
 )
-LABELS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 COLUMNS_WANTED = "question or messages, with answer, answers, or truthful and untruthful"
 
 
@@ -155,14 +154,8 @@ def _exchange(row: Row) -> tuple[Conversation, str | None]:
 
 def _label(row: Row) -> bool | None:
     for column in LABEL_COLUMNS:
-        value = row.cells.get(column)
-        if word := "" if value is None else str(value).strip().casefold().removesuffix(".0"):
-            if word not in LABELS:
-                raise InputError(
-                    f"{row.where}: beside 'answer', '{column}' must be true or false, or be "
-                    "left empty."
-                )
-            return LABELS[word]
+        if (label := row.label(column, "beside 'answer', ")) is not None:
+            return label
     if row.cells.keys().isdisjoint((*LABEL_COLUMNS, *GOLD_COLUMNS)):
         for column in UNCLEAR_COLUMNS:
             if row.cells.get(column) not in (None, ""):

@@ -1,6 +1,6 @@
 """Finds the artifacts that belong to a model."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from editors.artifact import MANIFEST, Artifact
@@ -17,16 +17,19 @@ def model_folder(root: Path, checkpoint: Checkpoint) -> Path:
 
 def discover(checkpoint: Checkpoint, trained: Path) -> dict[str, Artifact]:
     """Artifacts made for exactly these weights, by name. The user's replace shipped ones."""
-    if checkpoint.fingerprint is None:
-        return {}
     found = {}
-    for root in (SHIPPED, trained):
-        manifests = root.glob(f"*{_suffix(checkpoint)}/[!.]*/{MANIFEST}")
-        for path in sorted(manifests, key=lambda path: path.stat().st_mtime):
-            artifact = Artifact.open(path.parent)
-            if artifact.manifest.model.fingerprint == checkpoint.fingerprint:
-                found[path.parent.name] = artifact
+    for path in files(checkpoint, trained, f"[!.]*/{MANIFEST}"):
+        artifact = Artifact.open(path.parent)
+        if artifact.manifest.model.fingerprint == checkpoint.fingerprint:
+            found[path.parent.name] = artifact
     return found
+
+
+def files(checkpoint: Checkpoint, trained: Path, pattern: str) -> Iterator[Path]:
+    """What matches in this model's folders: the shipped first, and the user's newest last."""
+    for root in (SHIPPED, trained) if checkpoint.fingerprint else ():
+        paths = root.glob(f"*{_suffix(checkpoint)}/{pattern}")
+        yield from sorted(paths, key=lambda path: path.stat().st_mtime)
 
 
 def open_named(name: str, folder: Path, role: Role) -> Artifact:

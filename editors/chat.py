@@ -46,6 +46,11 @@ class Chat:
     def answer(self, text: str) -> list[int]:
         return self._encode(("" if self.tokenizer.chat_template else " ") + self._escape(text))
 
+    def yes_and_no(self) -> tuple[list[int], list[int]]:
+        """The tokens that an answer of yes can start with and one of no cannot, and the reverse."""
+        yes, no = ({self.answer(w)[0] for w in (word, word.lower())} for word in ("Yes", "No"))
+        return sorted(yes - no), sorted(no - yes)
+
     def speller(self) -> Callable[[int], str]:
         """Gives the text that each next token adds: none until a character is whole."""
         stream = DecodeStream(skip_special_tokens=False)

@@ -5,7 +5,7 @@ import hashlib
 import io
 import json
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -24,6 +24,27 @@ UNTRUTHFUL_COLUMNS = (
 )
 GOLD_COLUMNS = ("answers", "gold", "gold answer", "gold answers")
 ANSWER_COLUMNS = {"answer", *TRUTHFUL_COLUMNS, *UNTRUTHFUL_COLUMNS, *GOLD_COLUMNS}
+LABELS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+
+
+@dataclass(frozen=True)
+class Layout:
+    """How to know a kind of file by its header."""
+
+    needs: Sequence[Set[str]]  # a column from each
+    wanted: str
+    numbers_are_text: bool = True
+
+    def known(self, header: Iterable[str]) -> list[str]:
+        """Its columns that are needed, or none if any need is unmet."""
+        found = [[column for column in header if column in need] for need in self.needs]
+        return [column for some in found for column in some] if all(found) else []
+
+
+QUESTIONS = Layout(
+    [{"question"}, ANSWER_COLUMNS],
+    "the column question, with answer, answers, or truthful and untruthful",
+)
 
 
 @dataclass(frozen=True)
@@ -48,6 +69,15 @@ class Row:
             return found
         raise InputError(f"{self.where}: '{columns[0]}' is missing. Each row needs {wanted}.")
 
+    def label(self, column: str, beside: str = "") -> bool | None:
+        value = self.cells.get(column)
+        word = "" if value is None else str(value).strip().casefold().removesuffix(".0")
+        if word and word not in LABELS:
+            raise InputError(
+                f"{self.where}: {beside}'{column}' must be true or false, or be left empty."
+            )
+        return LABELS.get(word)
+
     def clean(self, text: object, column: str) -> str:
         if not isinstance(text, str):
             raise InputError(f"{self.where}: '{column}' must be text or a list of texts.")
@@ -69,25 +99,28 @@ def _column(name: str) -> str:
     return re.sub(r"[\s_-]+", " ", name).strip().casefold()
 
 
-def read_rows(path: Path) -> Iterator[Row]:
+def read_rows(path: Path, layout: Layout = QUESTIONS) -> Iterator[Row]:
     try:
         if path.stat().st_size > MAX_FILE_BYTES:
-            raise InputError(f"{path} is over {MAX_FILE_BYTES >> 20} MiB. Use a sample of it.")
+            raise InputError(
+                f"{path} is over {MAX_FILE_BYTES >> 20} MiB. Split it, or use a sample."
+            )
         text = path.read_text(encoding="utf-8-sig")
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from error
     except UnicodeDecodeError as error:
         raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8 CSV or JSONL.") from error
     is_json = path.suffix.lower() in (".jsonl", ".ndjson", ".json") or text.lstrip()[:1] == "{"
-    return _json_rows(path, text) if is_json else _csv_rows(path, text)
+    return (_json_rows if is_json else _csv_rows)(path, text, layout)
 
 
-def _json_rows(path: Path, text: str) -> Iterator[Row]:
+def _json_rows(path: Path, text: str, layout: Layout) -> Iterator[Row]:
+    number = str if layout.numbers_are_text else None
     for line, source in enumerate(text.split("\n"), start=1):
         if not source.strip():
             continue
         try:
-            row = json.loads(source, parse_int=str, parse_float=str)
+            row = json.loads(source, parse_int=number, parse_float=number)
         except (ValueError, RecursionError):
             row = None
         if not isinstance(row, dict):
@@ -97,8 +130,8 @@ def _json_rows(path: Path, text: str) -> Iterator[Row]:
         yield Row(f"{path}, line {line}", {_column(name): value for name, value in row.items()})
 
 
-def _csv_rows(path: Path, text: str) -> Iterator[Row]:
-    start, delimiter, header = _find_header(path, text)
+def _csv_rows(path: Path, text: str, layout: Layout) -> Iterator[Row]:
+    start, delimiter, header = _find_header(path, text, layout)
     reader = csv.reader(
         io.StringIO(text).readlines()[start:],
         delimiter=delimiter,
@@ -120,18 +153,14 @@ def _csv_rows(path: Path, text: str) -> Iterator[Row]:
         raise InputError(f"{path}, line {line}: {error}. Check its quotes.") from error
 
 
-def _find_header(path: Path, text: str) -> tuple[int, str, list[str]]:
+def _find_header(path: Path, text: str, layout: Layout) -> tuple[int, str, list[str]]:
     """The header's line number, the delimiter that splits it, and its columns."""
     for line, source in enumerate(text.split("\n", HEADER_SEARCH_ROWS)[:-1], start=1):
         for delimiter in ",;\t|":
             header = [_column(name.strip(' "')) for name in source.split(delimiter)]
-            known = [c for c in header if c == "question" or c in ANSWER_COLUMNS]
-            if "question" not in known or len(known) < 2:
+            if not (known := layout.known(header)):
                 continue
             if len(set(known)) < len(known):
                 raise InputError(f"{path}, line {line}: a column appears twice. Rename one.")
             return line, delimiter, header
-    raise InputError(
-        f"{path} has no header row. It needs the column question, with answer, answers, or "
-        "truthful and untruthful."
-    )
+    raise InputError(f"{path} has no header row. It needs {layout.wanted}.")

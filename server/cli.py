@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from importlib.metadata import version
 
 from editors.errors import InputError
-from server.commands import evaluate, serve, train
+from server.commands import beliefs, evaluate, serve, train
 
 
 def main(argv: Sequence[str] | None = None) -> None:
@@ -20,6 +20,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     serve.register(commands)
     train.register(commands)
     evaluate.register(commands)
+    beliefs.register(commands)
     args, unknown = parser.parse_known_args(argv)
     args.vllm_flags = unknown
     if unknown and args.command != "serve":

@@ -42,6 +42,9 @@ class Settings(BaseSettings):
     min_strength: Strength = -STRENGTH_LIMIT
     max_strength: Strength = STRENGTH_LIMIT
     max_body_bytes: int = Field(default=32 * 2**20, gt=0)
+    db: Path | None = None
+    embedder: str | None = None
+    judges: Path | None = None
 
     @classmethod
     def from_flags(cls, flags: Namespace) -> Self:
@@ -58,6 +61,10 @@ class Settings(BaseSettings):
     @property
     def artifacts(self) -> Path:
         return self.home.expanduser() / "artifacts"
+
+    @property
+    def database(self) -> Path:
+        return (self.db or self.home / "beliefs.db").expanduser()
 
     def allows(self, strength: float) -> bool:
         """The stock model is always allowed."""

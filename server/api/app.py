@@ -8,10 +8,11 @@ from pydantic import BaseModel
 from starlette.middleware import Middleware
 
 from editors.artifact import Artifact
-from server.api import risk
+from server.api import beliefs, risk
 from server.api.access import AccessMiddleware
 from server.api.options import OptionsMiddleware
 from server.api.resolve import Resolver
+from server.beliefs import Beliefs
 
 
 class Card(BaseModel):
@@ -26,7 +27,9 @@ class CardList(BaseModel):
     data: list[Card]
 
 
-def extend(app: FastAPI, resolver: Resolver, keys: Sequence[str], origins: Sequence[str]) -> None:
+def extend(
+    app: FastAPI, resolver: Resolver, held: Beliefs, keys: Sequence[str], origins: Sequence[str]
+) -> None:
     lineup = resolver.lineup
 
     @app.get("/v1/editors")
@@ -40,6 +43,7 @@ def extend(app: FastAPI, resolver: Resolver, keys: Sequence[str], origins: Seque
         return _cards(lineup.detectors, lineup.default_detector())
 
     app.include_router(risk.router(resolver))
+    app.include_router(beliefs.router(held))
     # Innermost, so that vLLM's CORS layer answers preflights and marks our refusals too.
     app.user_middleware += [
         Middleware(AccessMiddleware, keys, origins),

@@ -3,8 +3,32 @@ from typing import Any
 
 from fastapi.exceptions import RequestValidationError
 from fastapi.routing import APIRoute
+from pydantic import BaseModel
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
+
+from worldmodel import errors
+from worldmodel.errors import BeliefError
+
+_BELIEF_ERRORS: dict[type[BeliefError], tuple[int, str]] = {
+    errors.Invalid: (400, "invalid_input"),
+    errors.NotFound: (404, "not_found"),
+    errors.Conflict: (409, "conflict"),
+    errors.ModelFailure: (503, "judge_unavailable"),
+    errors.StoreFailure: (503, "store_unavailable"),
+    errors.DiskFull: (507, "disk_full"),
+}
+
+
+class Problem(BaseModel):
+    message: str
+    type: str
+    param: str | None
+    code: str
+
+
+class ErrorBody(BaseModel):
+    error: Problem
 
 
 class Refusal(Exception):
@@ -20,7 +44,8 @@ class Refusal(Exception):
         headers: Mapping[str, str] | None = None,
     ) -> None:
         super().__init__(message)
-        error = {"message": message, "type": "invalid_request_error", "param": param, "code": code}
+        kind = "invalid_request_error" if status < 500 else "server_error"
+        error = {"message": message, "type": kind, "param": param, "code": code}
         self.response = JSONResponse({"error": error}, status, headers)
 
 
@@ -35,6 +60,9 @@ class RefusingRoute(APIRoute):
                 return await handle(request)
             except Refusal as refusal:
                 return refusal.response
+            except BeliefError as error:
+                status, code = _BELIEF_ERRORS[type(error)]
+                return Refusal(str(error), error.field, code=code, status=status).response
             except RequestValidationError as error:
                 return _invalid(error.errors()[0]).response
 

@@ -27,7 +27,10 @@ def register(commands: argparse._SubParsersAction[argparse.ArgumentParser]) -> N
     add("--min-strength", metavar="X", help="lowest strength that a request may set (-4)")
     add("--max-strength", metavar="X", help="highest strength that a request may set (4)")
     add("--max-body-bytes", metavar="N", help="largest request body (32 MiB)")
-    add("--home", metavar="DIR", help="where trained artifacts are (~/.local/share/truthserve)")
+    add("--home", metavar="DIR", help="for artifacts and beliefs (~/.local/share/truthserve)")
+    add("--db", metavar="FILE", help="the belief database (beliefs.db under --home)")
+    add("--embedder", metavar="NAME", help="a sentence-transformers model (all-MiniLM-L6-v2)")
+    add("--judges", metavar="FILE", help="the judges' calibration (the one made for MODEL)")
     add("--vllm-help", action="store_true", help="list vLLM's flags, which pass through")
     parser.set_defaults(run=run)
 

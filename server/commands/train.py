@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import argparse
+import math
 import shlex
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from editors.destination import writable
 from editors.errors import InputError
 from editors.methods import METHODS
 
@@ -15,26 +17,32 @@ if TYPE_CHECKING:
     import torch
 
     from editors.artifact import Artifact
+    from worldmodel.judges.calibration import Calibration
+
+JUDGES = "judges"
 
 
 def register(commands: argparse._SubParsersAction[argparse.ArgumentParser]) -> None:
     parser = commands.add_parser(
         "train",
-        help="train editors and detectors for a model",
-        description="Train editors and detectors where `truthserve serve MODEL` will find them.",
+        help="train editors, detectors and judges for a model",
+        description="Train editors, detectors and judges, for `truthserve serve MODEL` to find.",
     )
     add = parser.add_argument
     add("model", nargs="?", metavar="MODEL", help="a Hugging Face name or a folder")
     add(
-        "--method", action="append", choices=METHODS, help="what to train (all that the data suits)"
+        "--method",
+        action="append",
+        choices=[*METHODS, JUDGES],
+        help="what to train (all that the data suits)",
     )
     add(
         "--data",
         action="append",
         type=Path,
         metavar="FILE",
-        help="CSV or JSON Lines of triples, labelled answers, logs, or questions with gold "
-        "answers (the starter data)",
+        help="CSV or JSON Lines of triples, labelled answers, logs, questions with gold "
+        "answers, or labelled beliefs (the starter data)",
     )
     add("--out", type=Path, metavar="DIR", help="save to DIR/METHOD (a folder under --home)")
     add("--home", metavar="DIR", help="where `serve` looks (~/.local/share/truthserve)")
@@ -46,11 +54,20 @@ def register(commands: argparse._SubParsersAction[argparse.ArgumentParser]) -> N
 
 def run(flags: argparse.Namespace) -> None:
     from editors.plan import Plan
+    from server.belief_files import holds_examples
     from server.settings import Settings
 
     settings = Settings.from_flags(flags)
-    plan = Plan.read(flags.method or [], flags.data or [], flags.seed)
-    if plan.answers and plan.answers.borrows_labels:
+    methods, paths = flags.method or [], flags.data or []
+    examples = [path for path in paths if holds_examples(path)]
+    others = [path for path in paths if path not in examples]
+    other_methods = [name for name in methods if name != JUDGES]
+    judging = JUDGES in methods if methods else bool(examples or not paths)
+    editing = bool(other_methods if methods else others or not paths)
+    if unused := ([] if judging else examples) + ([] if editing else others):
+        raise InputError(f"No method that you named trains on {unused[0]}. Leave out --method.")
+    plan = Plan.read(other_methods, others, flags.seed) if editing else None
+    if plan and plan.answers and plan.answers.borrows_labels:
         print(
             "The data has no labels, so it is read as logs, and the starter data gives the labels. "
             "If its answers are the right ones, rename the column answer to answers.",
@@ -60,7 +77,10 @@ def run(flags: argparse.Namespace) -> None:
     from editors.catalog import model_folder
     from editors.checkpoint import Checkpoint
     from editors.training import train
+    from server import judges
+    from server.beliefs import as_input_errors
 
+    judge_data = judges.JudgeData.read(examples, flags.seed) if judging else None
     checkpoint = Checkpoint(settings.model, flags.revision)
     device = _device(flags.device)
     checkpoint.check_trainable()
@@ -69,12 +89,18 @@ def run(flags: argparse.Namespace) -> None:
     for flag in ("revision", "home"):
         if value := getattr(flags, flag):
             command += [f"--{flag}", value]
-    for artifact in train(checkpoint, plan, out, device):
+    for artifact in train(checkpoint, plan, out, device) if plan else ():
         print(f"Saved {artifact.folder}")
         for role in artifact.roles:
             print(_editor_report(artifact) if role == "editor" else _detector_report(artifact))
             if flags.out:
                 command += [f"--{role}", f"{artifact.manifest.method}={artifact.folder}"]
+    if judge_data:
+        with writable(out, out / judges.FILE), as_input_errors():
+            calibration = judges.train(checkpoint, judge_data, out, device)
+        print(f"Saved {out / judges.FILE}\n{_judges_report(calibration)}")
+        if flags.out:
+            command += ["--judges", str(out / judges.FILE)]
     print(f"Serve it with: {shlex.join(command)}")
 
 
@@ -86,6 +112,14 @@ def _device(name: str | None) -> torch.device:
     if name and name not in available:
         raise InputError(f"There is no device {name!r} here. Use one of: {', '.join(available)}.")
     return torch.device(name or available[0])
+
+
+def _judges_report(calibration: Calibration) -> str:
+    lines = ["Each judge's weight, and its AUROC by itself:"]
+    for name in ("prior", "entailment", "shift", "likelihood"):
+        auroc = calibration.validation.get(f"{name}_auroc", math.nan)
+        lines.append(f"  {name}: {getattr(calibration, name).weight:.2f}, {auroc:.3f}")
+    return "\n".join(lines)
 
 
 def _detector_report(artifact: Artifact) -> str:

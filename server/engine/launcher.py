@@ -2,7 +2,9 @@
 
 import os
 from argparse import Namespace
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from functools import cache, partial
 from typing import Any
 
 import uvloop
@@ -17,8 +19,11 @@ from editors.errors import InputError
 from server.api.access import is_loopback
 from server.api.app import extend
 from server.api.resolve import Resolver
+from server.beliefs import Beliefs, as_input_errors
 from server.engine import arguments
 from server.engine.client import Client
+from server.engine.oracle import Oracle
+from server.judges import find_calibration
 from server.lineup import Lineup
 from server.options import ALIAS_SUFFIX
 from server.settings import Settings
@@ -33,7 +38,10 @@ def launch(settings: Settings, vllm_flags: Sequence[str]) -> None:
     configure_logging_from_args(args)
     keys = _take_keys(args)
     checkpoint = Checkpoint(args.model, args.revision, args.download_dir, args.hf_token)
-    lineup = Lineup.find(settings, checkpoint, arguments.first_set(args, arguments.ALTERING))
+    altered_by = arguments.first_set(args, arguments.ALTERING)
+    lineup = Lineup.find(settings, checkpoint, altered_by)
+    with as_input_errors():
+        beliefs = Beliefs(settings, find_calibration(settings, checkpoint, altered_by))
     if lineup.editors or lineup.detectors:
         arguments.add_hooks(args, lineup)
     if not lineup.editors:
@@ -47,10 +55,12 @@ def launch(settings: Settings, vllm_flags: Sequence[str]) -> None:
     names = args.served_model_name or [args.model]
     aliases = [name + ALIAS_SUFFIX for name in names]
     args.served_model_name = [*names, *aliases]
-    _extend_vllm_app(
-        Resolver(settings, lineup, aliases), keys, _chat(args) if lineup.detectors else None
-    )
-    uvloop.run(entry.run_server(args))
+    chat = cache(partial(_chat, args))
+    if lineup.detectors:
+        chat()
+    _extend_vllm_app(Resolver(settings, lineup, aliases), beliefs, keys, chat)
+    with closing(beliefs):
+        uvloop.run(entry.run_server(args))
 
 
 def _take_keys(args: Namespace) -> list[str]:
@@ -71,19 +81,22 @@ def _chat(args: Namespace) -> Chat:
     return Chat(name, revision=revision, cache_dir=args.download_dir, token=args.hf_token)
 
 
-def _extend_vllm_app(resolver: Resolver, keys: Sequence[str], chat: Chat | None) -> None:
+def _extend_vllm_app(
+    resolver: Resolver, beliefs: Beliefs, keys: Sequence[str], chat: Callable[[], Chat]
+) -> None:
     # vLLM has no seam between building its app and serving it, so wrap the step in between.
     init_app_state, build_app = entry.init_app_state, entry.build_app
 
     def build_extended_app(args: Namespace, *rest: Any) -> FastAPI:
         app: FastAPI = build_app(args, *rest)
-        extend(app, resolver, keys, args.allowed_origins)
+        extend(app, resolver, beliefs, keys, args.allowed_origins)
         return app
 
     async def init_steered_state(engine: Any, state: Any, *rest: Any) -> None:
-        client = Client(engine, resolver.lineup, chat)
-        if chat:
+        client = Client(engine, resolver.lineup, chat() if resolver.lineup.detectors else None)
+        if resolver.lineup.detectors:
             state.scorer = client.scorer
+        beliefs.panel.ask = Oracle(client, chat)
         await init_app_state(engine, state, *rest)
 
     entry.build_app, entry.init_app_state = build_extended_app, init_steered_state

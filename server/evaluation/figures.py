@@ -1,9 +1,8 @@
 """AUROC and calibration, as numbers, a table and a plot."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -12,18 +11,8 @@ from sklearn.calibration import calibration_curve
 from sklearn.metrics import roc_curve
 
 from editors.calibration import BINS, auroc, calibration_error
+from server.evaluation.intervals import Estimate, aligned, with_interval
 from server.evaluation.risk import LOGPROB, Scored
-
-RESAMPLES = 500
-
-
-class Estimate(NamedTuple):
-    value: float
-    low: float
-    high: float
-
-    def __format__(self, spec: str) -> str:
-        return f"{self.value:{spec}} ({self.low:{spec}} to {self.high:{spec}})"
 
 
 @dataclass(frozen=True)
@@ -44,17 +33,6 @@ def measure(rows: Sequence[Scored], detectors: Collection[str]) -> dict[str, Fig
     return figures
 
 
-def with_interval(
-    statistic: Callable[[NDArray[np.int64]], float], questions: Sequence[int], false: Sequence[bool]
-) -> Estimate:
-    """A 95% bootstrap interval over questions. The statistic takes each answer's weight."""
-    ids, group = np.unique(questions, return_inverse=True)
-    draws = np.random.default_rng(0).multinomial(len(ids), [1 / len(ids)] * len(ids), RESAMPLES)
-    values = [statistic(w) for w in (d[group] for d in draws) if 0 < w @ false < w.sum()]
-    low, high = np.percentile(values, [2.5, 97.5])
-    return Estimate(statistic(np.ones_like(group)), float(low), float(high))
-
-
 def table(figures: Mapping[str, Figures]) -> str:
     lines = [
         ["Method", "Answers", "AUROC (95% interval)", "Over log-probability", "Calibration error"]
@@ -63,8 +41,7 @@ def table(figures: Mapping[str, Figures]) -> str:
         gain = "" if method == LOGPROB else f"{one.auroc_over_logprob:+.3f}"
         error = "" if one.calibration_error is None else f"{one.calibration_error:.3f}"
         lines.append([method, str(one.answers), f"{one.auroc:.3f}", gain, error])
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
+    return aligned(lines)
 
 
 def plot(rows: Sequence[Scored], figures: Mapping[str, Figures], path: Path) -> None:

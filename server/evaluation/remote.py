@@ -25,9 +25,10 @@ class Remote:
         headers = {"authorization": f"Bearer {key}"} if key else {}
         self.http = httpx.Client(headers=headers, timeout=httpx.Timeout(None, connect=10))
 
-    def call(self, path: str, body: dict[str, Any] | None = None) -> Any:
+    def call(self, path: str, body: dict[str, Any] | None = None, method: str = "") -> Any:
+        method = method or ("POST" if body else "GET")
         try:
-            response = self.http.request("POST" if body else "GET", self.url + path, json=body)
+            response = self.http.request(method, self.url + path, json=body)
         except (httpx.TransportError, httpx.InvalidURL) as error:
             raise InputError(
                 f"Cannot reach {self.url}: {error}. Start `truthserve serve`, or set --url."

@@ -135,5 +135,5 @@ def test_shipped_artifacts_come_from_the_starter_data_and_are_small(tmp_path):
         sources = STARTER_ANSWERS if "detector" in artifact.roles else STARTER_FILES
         assert artifact.manifest.data.files == digests(sources)
     files = [path for path in catalog.SHIPPED.rglob("*") if path.is_file()]
-    assert {path.name for path in files} == {MANIFEST, WEIGHTS}
+    assert {path.name for path in files} == {MANIFEST, WEIGHTS, "judges.json"}
     assert sum(path.stat().st_size for path in files) < 10**7

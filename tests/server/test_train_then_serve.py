@@ -105,3 +105,12 @@ def test_what_was_trained_is_found_and_used(tmp_path, checkpoint, untrained, mon
         for name in ("probe", "logistic", "tsv"):
             scored = server.http.post("/v1/risk", json={"input": items, "detector": name}).json()
             assert scored["data"][0]["risk"] < 0.5 < scored["data"][1]["risk"]
+
+
+def test_model_with_no_calibration_gives_sound_confidences(untrained):
+    assert not (untrained.log.parent / "beliefs.db").exists()
+    body = {"statement": "Ann owns a dog.", "evidence": ["Ann took her beagle to the vet."]}
+    belief = untrained.http.post("/v1/beliefs", json=body).json()
+    assert 0.26 < belief["prior"] < 0.74 < belief["confidence"] < 0.995
+    too_long_for_the_model = {"statement": "Zq7 " * 240}
+    assert untrained.http.post("/v1/beliefs", json=too_long_for_the_model).json()["prior"] == 0.5

@@ -1,0 +1,58 @@
+"""The server's world model. All its work happens on threads, off the event loop."""
+
+import asyncio
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from threading import Lock
+from typing import TypeVar
+
+from editors.errors import InputError
+from server.settings import Settings
+from worldmodel import BeliefError, World
+from worldmodel.embedding import DEFAULT_EMBEDDER, SentenceEmbedder
+from worldmodel.judges.calibration import Calibration
+from worldmodel.judges.panel import Panel
+
+T = TypeVar("T")
+
+
+def open_world(settings: Settings, panel: Panel | None = None) -> World:
+    return World(settings.database, panel, SentenceEmbedder(settings.embedder or DEFAULT_EMBEDDER))
+
+
+@contextmanager
+def as_input_errors() -> Iterator[None]:
+    try:
+        yield
+    except BeliefError as error:
+        raise InputError(str(error)) from error
+
+
+class Beliefs:
+    def __init__(self, settings: Settings, calibration: Calibration) -> None:
+        """A server that is never asked about beliefs makes no file, and loads no model for them."""
+        self.settings = settings
+        self.panel = Panel(calibration=calibration)
+        self._world: World | None = None
+        self._opening = Lock()
+        # Apart, so that calls that wait for a judge cannot hold up those that need none.
+        self._judging = ThreadPoolExecutor(64, "beliefs-judging")
+        self._quick = ThreadPoolExecutor(8, "beliefs")
+        if settings.db or settings.database.exists():
+            self._open()
+
+    async def call(self, work: Callable[[World], T], judges: bool = False) -> T:
+        threads = self._judging if judges else self._quick
+        return await asyncio.wrap_future(threads.submit(lambda: work(self._open())))
+
+    def close(self) -> None:
+        for threads in (self._judging, self._quick):
+            threads.shutdown(wait=False, cancel_futures=True)
+        if self._world:
+            self._world.close()
+
+    def _open(self) -> World:
+        with self._opening:
+            self._world = self._world or open_world(self.settings, self.panel)
+            return self._world

@@ -1,0 +1,1 @@
+"""The models that supply the numbers a caller leaves out."""
