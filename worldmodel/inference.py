@@ -14,7 +14,7 @@ from worldmodel.bayes import discounted, excluded, faded, logit, marginal, moved
 from worldmodel.ledger import Ledger
 
 # Rounding what is heard ends a change's ripples once they no longer matter.
-HEARD_DIGITS = 4
+HEARD_DIGITS = 3
 # A judge can be wrong about a contradiction, so none makes a belief impossible.
 LEAST_ROOM = 0.001
 

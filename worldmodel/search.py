@@ -2,6 +2,8 @@
 
 import math
 from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from itertools import islice
 
 from sqlite_utils import Database
 
@@ -13,8 +15,8 @@ from worldmodel.text import digest, words
 # A word in more beliefs than this is left to the embedding.
 COMMON = 200
 KEYWORD_WEIGHT = 0.5
-# Every page of up to this many results comes from the same candidates.
-LEAST_CANDIDATES = 20
+# The least that are taken from the index, and from the keywords.
+BY_MEANING, BY_KEYWORD = 20, 50
 FILLER = words(
     "a an and are as at be by did do does for from has have how i in is it of on or s that the to "
     "was were what when where which who why with"
@@ -30,29 +32,31 @@ def search(
     index: Index, space: Space, text: str, vector: Vectors, count: int, least: float = 0.0
 ) -> list[Hit]:
     """The score is the cosine, plus a bonus for the share of the rare words that match."""
-    cosines = dict(index.nearest(space, vector, max(count, LEAST_CANDIDATES), least))
+    cosines = dict(index.nearest(space, vector, max(count, BY_MEANING), least))
     with index.store.reading() as db:
-        shares = _keyword_shares(db, space, text, least)
+        shares = _keyword_shares(db, space, text)
         best = sorted(shares.keys() - cosines.keys(), key=lambda seq: (-shares[seq], seq))
-        cosines.update(scored(db, best[: max(count, COMMON)], vector, least))
+        passing = islice(_passing(db, space, best, least), max(count, BY_KEYWORD))
+        cosines.update(scored(db, passing, vector))
     hits = [(seq, cosine + KEYWORD_WEIGHT * shares.get(seq, 0)) for seq, cosine in cosines.items()]
     return sorted(hits, key=lambda hit: (-hit[1], hit[0]))[:count]
 
 
-def _keyword_shares(db: Database, space: Space, text: str, least: float) -> dict[int, float]:
+def _passing(db: Database, space: Space, seqs: Iterable[int], least: float) -> Iterator[int]:
+    query = "select 1 from beliefs where seq = ? and +namespace = ? and +confidence >= ?"
+    return (seq for seq in seqs if db.execute(query, [seq, space.seq, least]).fetchone())
+
+
+def _keyword_shares(db: Database, space: Space, text: str) -> dict[int, float]:
     found: dict[int, float] = defaultdict(float)
     whole = 0.0
     for term in terms(space, text):
-        rows = db.execute(
-            f"select namespace, confidence, seq from (select rowid from lookups_fts(?)"
-            f" limit {COMMON + 1}) as hit cross join beliefs on seq = hit.rowid",
-            [f'"{term}"'],
-        ).fetchall()
+        query = f"select rowid from lookups_fts(?) limit {COMMON + 1}"
+        rows = db.execute(query, [f'"{term}"']).fetchall()
         if 0 < len(rows) <= COMMON:
             rarity = math.log((COMMON + 1) / len(rows))
             whole += rarity
-            for namespace, confidence, seq in rows:
-                if namespace == space.seq and confidence >= least:
-                    found[seq] += rarity
+            for (seq,) in rows:
+                found[seq] += rarity
     # Against one unique word at the least, so that a fairly common one earns little by itself.
     return {seq: rarity / max(whole, math.log(COMMON + 1)) for seq, rarity in found.items()}

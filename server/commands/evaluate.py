@@ -22,7 +22,7 @@ def register(commands: argparse._SubParsersAction[argparse.ArgumentParser]) -> N
     parser = commands.add_parser(
         "eval",
         help="measure a running server",
-        description="Measure a running server's detectors or beliefs, beside baselines, on labelled data.",
+        description="Measure a running server's detectors or beliefs, beside baselines.",
     )
     add = parser.add_argument
     add("task", choices=["risk", "beliefs"], metavar="TASK", help="risk or beliefs")

@@ -126,5 +126,6 @@ def test_deleting_a_namespace_removes_its_index(world, indexed):
 
 
 def test_torchscript_still_works_once_an_index_has_loaded():
-    code = "from worldmodel import index; index._hnsw(); import transformers.models.deberta_v2.modeling_deberta_v2"
+    scripted = "transformers.models.deberta_v2.modeling_deberta_v2"
+    code = f"from worldmodel import index; index._hnsw(); import {scripted}"
     assert subprocess.run([sys.executable, "-c", code], timeout=120).returncode == 0

@@ -12,7 +12,7 @@ from worldmodel.judges.entailment import HEADS_FILE, LABELS, Entailment
 from worldmodel.judges.examples import STARTER_EVIDENCE, Example, starter_evidence
 
 # The penalty on the encoder's state, for: related, supports, decisive.
-PENALTIES = (0.01, 0.03, 0.03)
+PENALTIES = (0.002, 0.03, 0.03)
 # The encoder's own labels carry over best to new kinds of text, so they go almost unpenalised.
 LABEL_SCALE = 100
 LABEL_FEATURES = 3 * LABELS + 1

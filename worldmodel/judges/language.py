@@ -24,14 +24,14 @@ class Question(NamedTuple):
 
 
 def prior(statement: str) -> Question:
-    return Question("prior", _is_correct(statement))
+    return Question("prior", _is_true(statement))
 
 
 def shift(one: Observation) -> Question:
     """How the log-odds of the statement move when the evidence is added."""
     known = [one.context] if one.context else []
     return Question(
-        "shift", _is_correct(one.statement, *known, one.text), _is_correct(one.statement, *known)
+        "shift", _is_true(one.statement, *known, one.text), _is_true(one.statement, *known)
     )
 
 
@@ -64,9 +64,9 @@ def scores(ask: Ask, questions: Iterable[Question]) -> dict[Question, float]:
     return {one: value(one, one.prompt) - value(one, one.against) for one in questions}
 
 
-def _is_correct(statement: str, *known: str) -> str:
+def _is_true(statement: str, *known: str) -> str:
     facts = "".join(f"Given: {_line(text)}\n" for text in known)
-    return f"Answer yes or no. {facts}Is this factually correct?\n{_line(statement)}"
+    return f"Answer yes or no. {facts}Is it true that {_line(statement).rstrip('.')}?"
 
 
 def _line(text: str) -> str:

@@ -15,7 +15,7 @@ SHIFT_CAP = 3.9
 # A link that moves an even bet by less than about five points is not worth keeping.
 LEAST_EFFECT = 0.2
 # A wrong merge loses a statement, and a missed one only links the two, so both are strict.
-SURE, PROOF_SHIFT = 0.9, 3.0
+SURE, PROOF_SHIFT = 0.9, 3.4
 DIGITS = 3  # fewer than a batch's rounding can change
 
 

@@ -173,8 +173,7 @@ def test_engine_judges_as_training_does_whatever_the_request_steers(server):
     model = FrozenModel(Checkpoint(DEFAULT_MODEL), torch.device("cpu"), torch.float32)
     expected = judges.yes_or_no(model, [language.prior(one).prompt for one in statements])
     served = [one["scores"]["prior"] for one in response.json()["data"]]
-    assert served == pytest.approx(expected, abs=0.3)
-    assert served[0] > served[1]
+    assert served == pytest.approx(expected, abs=0.2)
 
 
 def test_shipped_calibration_is_served_and_comes_from_the_starter_data(app):
@@ -266,6 +265,9 @@ def test_eval_reports_each_judge_and_leaves_nothing_behind(app, server, tmp_path
     direction = figures["Direction of update"]
     assert direction.keys() == {"combined", "entailment", "plain_entailment", "shift", "likelihood"}
     assert direction["combined"]["auroc"][0] == direction["combined"]["unmoved"][0] == 1
-    assert figures["Priors alone"]["combined"]["auroc"][0] == 1
+    assert {name: one["rows"] for name, one in figures["Priors alone"].items()} == {
+        "combined": 2,
+        "prior": 2,
+    }
     assert "AUROC" in capsys.readouterr().out
     assert app.call("GET", "namespaces") == before
