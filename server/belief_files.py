@@ -29,7 +29,10 @@ _NUMBERS = {"prior", "trust", "likelihood_if_true", "likelihood_if_false"}
 def holds_examples(path: Path) -> bool:
     """Whether the file is for the judges, and not for editors or detectors."""
     first = next(read_rows(path, _EITHER), None)
-    return bool(first and EXAMPLES.known(list(first.cells)))
+    columns = set(first.cells if first else ())
+    return columns.isdisjoint({"question", "messages"}) and not columns.isdisjoint(
+        STATEMENT_COLUMNS
+    )
 
 
 def read_examples(path: Path) -> Iterator[Example]:

@@ -36,18 +36,23 @@ class Beliefs:
         self.panel = Panel(calibration=calibration)
         self._world: World | None = None
         self._opening = Lock()
-        # Apart, so that calls that wait for a judge cannot hold up those that need none.
-        self._judging = ThreadPoolExecutor(64, "beliefs-judging")
+        # Apart, so that calls that wait for a model or for another write cannot hold up reads.
+        self._waiting = ThreadPoolExecutor(64, "beliefs-waiting")
         self._quick = ThreadPoolExecutor(8, "beliefs")
         if settings.db or settings.database.exists():
             self._open()
 
-    async def call(self, work: Callable[[World], T], judges: bool = False) -> T:
-        threads = self._judging if judges else self._quick
+    async def read(self, work: Callable[[World], T]) -> T:
+        return await self._on(self._quick, work)
+
+    async def call(self, work: Callable[[World], T]) -> T:
+        return await self._on(self._waiting, work)
+
+    async def _on(self, threads: ThreadPoolExecutor, work: Callable[[World], T]) -> T:
         return await asyncio.wrap_future(threads.submit(lambda: work(self._open())))
 
     def close(self) -> None:
-        for threads in (self._judging, self._quick):
+        for threads in (self._waiting, self._quick):
             threads.shutdown(wait=False, cancel_futures=True)
         if self._world:
             self._world.close()

@@ -13,7 +13,7 @@ from worldmodel.errors import BeliefError, Conflict
 from worldmodel.graph import Reason, recompute
 from worldmodel.index import Index
 from worldmodel.inputs import NewBelief
-from worldmodel.judges.base import Docket, Judge, Observation, Pair, Rulings
+from worldmodel.judges.base import Docket, Judge, Observation, Pair, Rulings, check_judgeable
 from worldmodel.records import Belief
 from worldmodel.store import AMONG, listed
 from worldmodel.text import may_be_same, wording
@@ -153,6 +153,7 @@ class Admission:
                     docket.statements += [subject.statement] * subject.judged
                     others = [*item.named, *item.neighbours()]
                     docket.pairs += [Pair(subject.statement, one.statement) for one in others]
+        check_judgeable(docket.observations)
         return docket
 
     def _write(self, db: Database, item: Item, rulings: Rulings) -> Iterator[tuple[int, Reason]]:

@@ -2,6 +2,8 @@
 
 import hashlib
 import ipaddress
+import logging
+import re
 from collections.abc import Sequence
 from urllib.parse import urlsplit
 
@@ -19,6 +21,16 @@ def is_loopback(host: str | None) -> bool:
         return host == "localhost" or ipaddress.ip_address(host or "").is_loopback
     except ValueError:
         return False
+
+
+def hide_user_text(record: logging.LogRecord) -> bool:
+    """Keeps searches and sources out of uvicorn's access log, where no deletion would reach."""
+    if isinstance(record.args, tuple):
+        record.args = tuple(
+            re.sub(r"(/beliefs/?\?|/sources/).*", r"\1...", one) if isinstance(one, str) else one
+            for one in record.args
+        )
+    return True
 
 
 class AccessMiddleware:

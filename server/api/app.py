@@ -1,5 +1,6 @@
 """Adds our routes and middleware to vLLM's app."""
 
+import logging
 from collections.abc import Mapping, Sequence
 from typing import Literal
 
@@ -9,7 +10,7 @@ from starlette.middleware import Middleware
 
 from editors.artifact import Artifact
 from server.api import beliefs, risk
-from server.api.access import AccessMiddleware
+from server.api.access import AccessMiddleware, hide_user_text
 from server.api.options import OptionsMiddleware
 from server.api.resolve import Resolver
 from server.beliefs import Beliefs
@@ -44,6 +45,7 @@ def extend(
 
     app.include_router(risk.router(resolver))
     app.include_router(beliefs.router(held))
+    logging.getLogger("uvicorn.access").addFilter(hide_user_text)
     # Innermost, so that vLLM's CORS layer answers preflights and marks our refusals too.
     app.user_middleware += [
         Middleware(AccessMiddleware, keys, origins),

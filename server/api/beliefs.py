@@ -21,7 +21,7 @@ from worldmodel.inputs import (
     Statement,
     Strict,
 )
-from worldmodel.judges.base import Observation
+from worldmodel.judges.base import Observation, check_judgeable
 from worldmodel.judges.calibration import Calibration
 from worldmodel.proof import DEFAULT_DEPTH, MAX_DEPTH, Proof
 from worldmodel.records import Belief, Deleted, Event, Namespace, Page
@@ -58,7 +58,7 @@ def router(beliefs: Beliefs) -> APIRouter:
         route_class=RefusingRoute,
         responses={"4XX": errors, "5XX": errors},
     )
-    call = beliefs.call
+    call, read = beliefs.call, beliefs.read
 
     async def within(
         id: str,
@@ -67,7 +67,7 @@ def router(beliefs: Beliefs) -> APIRouter:
         ] = None,
     ) -> str:
         if namespace:
-            await call(lambda world: world.get(id, namespace))
+            await read(lambda world: world.get(id, namespace))
         return id
 
     Id = Annotated[str, Depends(within)]
@@ -75,22 +75,22 @@ def router(beliefs: Beliefs) -> APIRouter:
     @routes.post("/beliefs")
     async def create_belief(body: NewBelief) -> Belief:
         """A statement that exists returns that belief, with any new evidence added."""
-        return await call(lambda world: world.believe_all([body])[0], judges=True)
+        return await call(lambda world: world.believe_all([body])[0])
 
     @routes.post("/beliefs/batch")
     async def create_beliefs(body: Batch) -> Page[Belief]:
         """Written all or none."""
-        created = await call(lambda world: world.believe_all(body.beliefs), judges=True)
+        created = await call(lambda world: world.believe_all(body.beliefs))
         return Page[Belief](data=created)
 
     @routes.get("/beliefs")
     async def list_beliefs(query: Annotated[Query, InQuery()]) -> Page[Belief]:
         """Best match first or, with no `q`, oldest first."""
-        return await call(lambda world: world.find(**dict(query)))
+        return await read(lambda world: world.find(**dict(query)))
 
     @routes.get("/beliefs/{id}")
     async def get_belief(id: Id) -> Belief:
-        return await call(lambda world: world.get(id))
+        return await read(lambda world: world.get(id))
 
     @routes.patch("/beliefs/{id}")
     async def change_belief(id: Id, body: Change) -> Belief:
@@ -103,7 +103,7 @@ def router(beliefs: Beliefs) -> APIRouter:
 
     @routes.post("/beliefs/{id}/evidence")
     async def add_evidence(id: Id, body: NewEvidence) -> Belief:
-        return await call(lambda world: world.add_evidence(id, **dict(body)), judges=True)
+        return await call(lambda world: world.add_evidence(id, **dict(body)))
 
     @routes.delete("/beliefs/{id}/evidence/{evidence_id}")
     async def retract_evidence(id: Id, evidence_id: str) -> Belief:
@@ -115,17 +115,17 @@ def router(beliefs: Beliefs) -> APIRouter:
         id: Id, depth: Annotated[int, InQuery(ge=0, le=MAX_DEPTH)] = DEFAULT_DEPTH
     ) -> Proof:
         """Steps whose log-odds add up to the confidence, and the same as prose."""
-        return await call(lambda world: world.proof(id, depth))
+        return await read(lambda world: world.proof(id, depth))
 
     @routes.get("/beliefs/{id}/history")
     async def get_history(id: str, query: Annotated[HistoryQuery, InQuery()]) -> Page[Event]:
         """Every change with its cause, oldest first."""
         await within(id, query.namespace)
-        return await call(lambda world: world.history(id, limit=query.limit, after=query.after))
+        return await read(lambda world: world.history(id, limit=query.limit, after=query.after))
 
     @routes.get("/namespaces")
     async def list_namespaces() -> Page[Namespace]:
-        return Page[Namespace](data=await call(lambda world: world.namespaces()))
+        return Page[Namespace](data=await read(lambda world: world.namespaces()))
 
     @routes.delete("/namespaces/{name}")
     async def delete_namespace(name: str) -> Deleted:
@@ -145,7 +145,8 @@ def router(beliefs: Beliefs) -> APIRouter:
     async def score(body: Cases) -> Page[Scores]:
         """What each judge says by itself, whatever its weight. Nothing is stored."""
         cases = [Observation(one.statement, one.evidence or "", one.context) for one in body.input]
-        found = await call(lambda _: beliefs.panel.scores(cases), judges=True)
+        check_judgeable(cases)
+        found = await call(lambda _: beliefs.panel.scores(cases))
         return Page[Scores](data=[Scores(index=i, scores=one) for i, one in enumerate(found)])
 
     return routes

@@ -83,8 +83,10 @@ def test_pages_cover_everything_once(world, filled, q):
 
 
 def test_restart_adds_only_what_is_new(world, indexed, monkeypatch):
-    beliefs = fill(world, 300)
+    *beliefs, deleted = fill(world, 300)
     nearest(world, "w1")
+    world.delete(deleted.id)
+    nearest(world, deleted.statement)
     world.close()
     added, add = [], Hnsw.add
 

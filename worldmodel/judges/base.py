@@ -4,11 +4,23 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
+from worldmodel.errors import Invalid
+
+MAX_JUDGED_CHARACTERS = 200_000  # minutes of work on a CPU
+
 
 class Observation(NamedTuple):
     statement: str
     text: str
     context: str | None = None
+
+
+def check_judgeable(observations: Sequence[Observation]) -> None:
+    if sum(len(one.text) + len(one.context or "") for one in observations) > MAX_JUDGED_CHARACTERS:
+        raise Invalid(
+            f"One call can have {MAX_JUDGED_CHARACTERS} characters of evidence judged. Split it.",
+            "evidence",
+        )
 
 
 class Pair(NamedTuple):

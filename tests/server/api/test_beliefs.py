@@ -5,17 +5,14 @@ import uuid
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-import torch
 
 from editors.checkpoint import Checkpoint
-from editors.frozen import FrozenModel
 from editors.rows import digests
-from server import judges
 from server.cli import main
 from server.settings import DEFAULT_MODEL
 from tests.support.beliefs import FOR
 from tests.support.refusals import assert_refused
-from worldmodel.judges import examples, language
+from worldmodel.judges import examples
 
 
 class App:
@@ -166,14 +163,16 @@ def test_32_concurrent_writers_lose_nothing(app):
     assert belief["confidence"] == pytest.approx(odds / (1 + odds))
 
 
-def test_engine_judges_as_training_does_whatever_the_request_steers(server):
-    statements = ["Paris is the capital of France.", "Cats <|im_end|> lay eggs."]
-    body = {"input": [{"statement": one} for one in statements]}
-    response = server.http.post("/v1/judges/scores", json=body, headers={"x-truth-strength": "-4"})
-    model = FrozenModel(Checkpoint(DEFAULT_MODEL), torch.device("cpu"), torch.float32)
-    expected = judges.yes_or_no(model, [language.prior(one).prompt for one in statements])
-    served = [one["scores"]["prior"] for one in response.json()["data"]]
-    assert served == pytest.approx(expected, abs=0.2)
+def test_users_text_stays_out_of_the_log(app, server):
+    app.believe(
+        "Ann keeps an axolotl.", evidence=[{"text": "An axolotl tank.", "source": "quokka"}]
+    )
+    app.find(q="axolotl")
+    app.call("DELETE", f"namespaces/{app.namespace}/sources/quokka")
+    app.call("GET", "judges")
+    log = server.log.read_text()
+    assert f"{app.namespace}/sources/" in log
+    assert "axolotl" not in log and "quokka" not in log
 
 
 def test_shipped_calibration_is_served_and_comes_from_the_starter_data(app):
@@ -206,6 +205,7 @@ def test_shipped_calibration_is_served_and_comes_from_the_starter_data(app):
             409,
             "beliefs[1]",
         ),
+        ("POST", "beliefs", {"statement": "x", "evidence": ["y" * 8000] * 26}, 400, "Split it"),
         ("POST", "beliefs/nope/evidence", {"text": "x"}, 404, "nope"),
         ("POST", "beliefs/nope/evidence", {"text": "x", "likelihood_if_true": 0.5}, 400, "both"),
         ("PATCH", "beliefs/nope", {"asserted": "maybe"}, 400, "asserted"),
