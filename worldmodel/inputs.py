@@ -1,6 +1,7 @@
 """What callers send, with its limits."""
 
 import json
+import re
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import Annotated, Any, Self
@@ -50,6 +51,13 @@ def check_metadata(metadata: dict[str, Any]) -> dict[str, Any]:
     return metadata
 
 
+def _check_not_a_day_count(given: Any) -> Any:
+    """A year or a spreadsheet's day number would pass for Unix seconds in the early 1970s."""
+    if re.fullmatch(r"\d{1,8}(\.\d*)?", str(given)):
+        raise ValueError(f"{given} is ambiguous. Write a date such as 2024-05-01")
+    return given
+
+
 def _in_utc(moment: datetime) -> datetime:
     try:
         return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
@@ -71,7 +79,7 @@ NamespaceName = Annotated[
 ]
 Probability = Annotated[float, Field(gt=0, lt=1)]
 Metadata = Annotated[dict[str, Any], AfterValidator(check_metadata)]
-Time = Annotated[datetime, AfterValidator(_in_utc)]
+Time = Annotated[datetime, BeforeValidator(_check_not_a_day_count), AfterValidator(_in_utc)]
 
 
 class Strict(BaseModel):

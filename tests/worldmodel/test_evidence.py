@@ -106,6 +106,7 @@ def test_evidence_past_the_limit_is_refused(world):
         {"metadata": {"a": math.inf}},
         {"metadata": {"a": "\ud83d"}},
         {"evidence": [{"text": " "}]},
+        {"evidence": [{"text": "x", "observed_at": "45413"}]},
         {"evidence": [{"text": "x", "likelihood_if_true": 0.5}]},
         {"evidence": [{"text": "x", "observed_at": "0001-01-01T00:00:00+05:00"}]},
     ],
