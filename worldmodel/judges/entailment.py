@@ -4,6 +4,7 @@ Entailment models call any two different facts a contradiction, and any mere hin
 linear heads on the encoder's state answer these questions in place of its own labels.
 """
 
+import re
 import textwrap
 from collections.abc import Sequence
 from functools import cached_property
@@ -114,11 +115,13 @@ class Entailment:
 
 
 def _passages(text: str) -> list[str]:
-    """They overlap by half, so that no sentence is seen only in pieces."""
+    """Each sentence, which others would drown out, and stretches that overlap by half."""
     if len(text) <= PASSAGE_CHARACTERS:
         return [text]
     halves = textwrap.wrap(text, PASSAGE_CHARACTERS // 2)
-    return [" ".join(halves[at : at + 2]) for at in range(max(len(halves) - 1, 1))]
+    stretches = [" ".join(halves[at : at + 2]) for at in range(max(len(halves) - 1, 1))]
+    sentences = re.split(r"(?<=[.!?])\s+|\n", text)
+    return stretches + [one for one in sentences if 20 <= len(one) <= PASSAGE_CHARACTERS]
 
 
 def _premises(one: Observation) -> list[tuple[str, str]]:
