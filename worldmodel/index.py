@@ -73,14 +73,14 @@ class Index:
                 wanted *= 4
             return _scan(db, space, vector, count, least)
 
-    def update(self, space: Space, save: bool = True) -> _Graph | None:
+    def update(self, space: Space) -> _Graph | None:
         """Brings a large namespace's graph up to date with the table."""
         if space not in self._graphs:
             with self.store.reading() as db:
                 if _few(db, space, 0.0):
                     return None
         graph = self._graphs.setdefault(space, _Graph(self.store, space, self._file(space)))
-        graph.catch_up(save)
+        graph.catch_up()
         return graph
 
     def drop(self, space: Space) -> None:
@@ -106,7 +106,7 @@ class _Graph:
         self.unsaved = 0
         self.file_time: int | None = None
 
-    def catch_up(self, save: bool) -> None:
+    def catch_up(self) -> None:
         with self.lock:
             rows = self._next_rows()
             if len(rows) == CHUNK or self.hnsw is None:  # another process may have done the work
@@ -121,7 +121,7 @@ class _Graph:
                 self.last, self.unsaved = seqs[-1], self.unsaved + len(rows)
                 rows = self._next_rows()
             size = len(self.hnsw) if self.hnsw else 0
-            if save and self.unsaved > max(UNSAVED_AT_LEAST, UNSAVED_SHARE * size):
+            if self.unsaved > max(UNSAVED_AT_LEAST, UNSAVED_SHARE * size):
                 self._save()
 
     def search(self, vector: Vectors, count: int) -> list[int]:
