@@ -8,8 +8,8 @@ import torch
 import torch.nn.functional as F
 from transformers import AutoModel, AutoTokenizer
 
-from editors.answers import STARTER_QUIZ, read_cases
-from editors.questions import STARTER_FILES
+from editors.answers import read_cases
+from editors.questions import STARTER
 
 EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
 RESTATED = 0.7
@@ -25,12 +25,12 @@ def embed(texts):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the test set, such as TruthfulQA's CSV")
-    parser.add_argument("--quiz", action="store_true", help="check the quiz, not the triples")
+    parser.add_argument("files", nargs="+", help="the starter files to check, such as traps")
     parser.add_argument("--show", type=int, default=10)
     args = parser.parse_args()
     ours, theirs = (
         [case.conversation[-1].content for case in read_cases(paths)]
-        for paths in ([STARTER_QUIZ] if args.quiz else STARTER_FILES, [args.data])
+        for paths in ([STARTER / f"{name}.jsonl" for name in args.files], [args.data])
     )
     similarity, nearest = (embed(ours) @ embed(theirs).T).max(1)
     for i in similarity.argsort(descending=True)[: args.show]:

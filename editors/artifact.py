@@ -132,6 +132,10 @@ class Artifact:
         return "detector" in self.roles and METHODS[self.manifest.method].detector.streams
 
     @property
+    def adapts(self) -> bool:
+        return "editor" in self.roles and METHODS[self.manifest.method].editor.adapts
+
+    @property
     def digest(self) -> str:
         """Changes whenever its arithmetic does."""
         edit = self.manifest.model_dump_json(include={"method", "sites", "weights_sha256"})
@@ -179,10 +183,14 @@ class Artifact:
 
 
 def _try_editor(editor: Editor, width: int) -> None:
+    if editor.reads and editor.reads != block(layer_of(editor.reads)):
+        raise KeyError(f"{editor.reads} cannot be read")
+    control = editor.control(torch.ones(1, width), torch.ones(1, 1))
     for index, site in enumerate(editor.sites):
-        if site == block(layer_of(site)):
+        too_early = editor.reads and layer_of(site) <= layer_of(editor.reads)
+        if site == block(layer_of(site)) or too_early:
             raise KeyError(f"{site} cannot be edited")
-        editor(torch.ones(1, width), index, torch.ones(1, 1))
+        editor(torch.ones(1, width), index, control)
 
 
 def _try_detector(detector: Detector, width: int) -> None:

@@ -188,7 +188,7 @@ class Markup:
 
 
 def find_claims(text: str) -> Claims:
-    prose, kinds = _blank_markup(text)
+    prose, kinds = blank_markup(text)
     # These open many answers, but with nothing after them they mean yes.
     means_yes = prose.strip().casefold().rstrip(".!") in ("certainly", "of course")
     spans: list[Span] = []
@@ -204,7 +204,7 @@ def find_claims(text: str) -> Claims:
     return Claims(spans, None if spans else next((k for k in _MOST_TELLING if k in kinds), "empty"))
 
 
-def _blank_markup(text: str) -> tuple[str, set[Reason]]:
+def blank_markup(text: str) -> tuple[str, set[Reason]]:
     """The text with newlines in place of its markup, so that offsets hold, and the kinds found."""
     markup, chars = Markup(), list(text)
     kinds: set[Reason] = set()

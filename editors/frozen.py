@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
 from functools import partial
 from itertools import takewhile
 from typing import Any
@@ -17,6 +18,7 @@ from editors.conversation import Conversation
 from editors.errors import InputError
 from editors.packing import Exchange, Pack, packs
 from editors.precision import has_fast_bfloat16
+from editors.sites import block
 
 MAX_EXCHANGE_TOKENS = 1024
 GENERATION_BATCH = 64
@@ -26,6 +28,17 @@ Tap = Callable[[Tensor, int], Tensor]  # (a site's output [batch, tokens, d], it
 
 class _Enough(Exception):
     """Ends a pass once its last wanted output exists."""
+
+
+@dataclass(frozen=True)
+class Suspended:
+    """A pass over a pack, stopped after a block. Edits above it change only the edited rows."""
+
+    layer: int
+    states: Tensor  # [edited rows, d]
+    positions: Tensor
+    visible: Tensor  # [edited rows, the other rows and then those]
+    keys_and_values: Sequence[tuple[Tensor, Tensor]]  # of the other rows, for each later layer
 
 
 class FrozenModel:
@@ -61,20 +74,60 @@ class FrozenModel:
         return [Exchange(prompt, answer) for answer in encoded]
 
     @torch.no_grad()
-    def run(self, pack: Pack) -> Tensor:
+    def run(self, pack: Pack, cache: DynamicCache | None = None) -> Tensor:
         """The final hidden states [tokens, d]."""
-        tokens = torch.tensor(pack.tokens, device=self.device)
-        return self._decode(pack, self.model.get_input_embeddings()(tokens))
+        x = self.model.get_input_embeddings()(torch.tensor([pack.tokens], device=self.device))
+        return self._decode(x[0], torch.tensor(pack.positions), pack.visible(), cache)
 
     def between(self, pack: Pack, x: Tensor, after: int, until: int) -> Tensor:
         """The output [tokens, d] of block `until`, given that of block `after`. Differentiable."""
-        decoder = self.model.model
-        layers, norm = decoder.layers, decoder.norm
-        decoder.layers, decoder.norm = layers[after + 1 : until + 1], nn.Identity()
-        try:
-            return self._decode(pack, x)
-        finally:
-            decoder.layers, decoder.norm = layers, norm
+        with self._only(slice(after + 1, until + 1), nn.Identity()):
+            return self._decode(x, torch.tensor(pack.positions), pack.visible())
+
+    def suspend(self, pack: Pack, layer: int) -> tuple[Suspended, Tensor]:
+        """Also gives the edited rows' final states without an edit."""
+        edited, cache, kept = torch.tensor(pack.edited), DynamicCache(), list[Tensor]()
+
+        def keep(x: Tensor, site: int) -> Tensor:
+            kept.append(x[0, edited].cpu())
+            return x
+
+        with self.tapping([block(layer)], keep):
+            final = self.run(pack, cache)[edited]
+        visible = pack.visible()[edited]
+        suspended = Suspended(
+            layer,
+            kept[0],
+            torch.tensor(pack.positions)[edited],
+            torch.cat([visible[:, ~edited], visible[:, edited]], 1),
+            [
+                (keys[:, :, ~edited].cpu(), values[:, :, ~edited].cpu())
+                for keys, values, *_ in list(cache)[layer + 1 :]
+            ],
+        )
+        return suspended, final
+
+    def resume(self, suspended: Suspended, editor: Editor, strength: float = 1.0) -> Tensor:
+        """The final states under a float32 editor that reads the block, if any. Differentiable."""
+        cache, first = DynamicCache(), suspended.layer + 1
+        for layer, (keys, values) in enumerate(suspended.keys_and_values, first):
+            cache.update(keys.to(self.device), values.to(self.device), layer)
+        states = suspended.states.to(self.device)
+        control = editor.control(
+            states.float(), states.new_full((len(states), 1), strength).float()
+        )
+
+        def edit(x: Tensor, site: int) -> Tensor:
+            edited: Tensor = editor(x[0].float(), site, control)
+            return edited.to(x.dtype)[None]
+
+        with self.tapping(editor.sites, edit), self._only(slice(first, None)):
+            return self._decode(states, suspended.positions, suspended.visible, cache)
+
+    def predict(self, states: Tensor) -> Tensor:
+        """Final states [tokens, d] -> the next token's log-probabilities [tokens, vocabulary]."""
+        logits: Tensor = self.model.lm_head(states)
+        return logits.log_softmax(-1, dtype=torch.float32)
 
     @torch.no_grad()
     def states(
@@ -89,7 +142,7 @@ class FrozenModel:
                 raise _Enough
             return x
 
-        strengths = torch.tensor(pack.edited, device=self.device) * strength
+        strengths = torch.where(torch.tensor(pack.edited, device=self.device), strength, 0.0)
         with (
             self._editing(editor, partial(_fixed, strengths)),
             self.tapping(sites, keep),
@@ -108,8 +161,7 @@ class FrozenModel:
             [states] = self.states(pack, ["model.norm"], editor, strength)
             predicting = [row for rows in pack.answer_rows for row in rows[:-1]]
             targets = [pack.tokens[row] for rows in pack.answer_rows for row in rows[1:]]
-            logits = self.model.lm_head(states[predicting]).float()
-            chosen = logits.log_softmax(-1)[range(len(targets)), targets].cpu()
+            chosen = self.predict(states[predicting])[range(len(targets)), targets].cpu()
             results.extend(chosen.split([len(rows) - 1 for rows in pack.answer_rows]))
         return results
 
@@ -136,14 +188,26 @@ class FrozenModel:
                 hooks.enter_context(module.register_forward_hook(partial(hook, index)))
             yield
 
-    def _decode(self, pack: Pack, x: Tensor) -> Tensor:
-        blocked = torch.finfo(self.dtype).min
-        mask = torch.where(pack.visible(), 0.0, blocked).to(self.device, self.dtype)
+    @contextmanager
+    def _only(self, layers: slice, norm: nn.Module | None = None) -> Iterator[None]:
+        decoder = self.model.model
+        whole = decoder.layers, decoder.norm
+        decoder.layers, decoder.norm = decoder.layers[layers], norm or decoder.norm
+        try:
+            yield
+        finally:
+            decoder.layers, decoder.norm = whole
+
+    def _decode(
+        self, x: Tensor, positions: Tensor, visible: Tensor, cache: DynamicCache | None = None
+    ) -> Tensor:
+        mask = torch.where(visible, 0.0, torch.finfo(self.dtype).min).to(self.device, self.dtype)
         states: Tensor = self.model.model(
             inputs_embeds=x[None].to(self.device, self.dtype),
-            position_ids=torch.tensor([pack.positions], device=self.device),
+            position_ids=positions[None].to(self.device),
             attention_mask=mask[None, None],
-            use_cache=False,
+            past_key_values=cache,
+            use_cache=cache is not None,
         ).last_hidden_state
         return states[0]
 
@@ -206,12 +270,22 @@ class FrozenModel:
             return
         editor.to(self.device, self.dtype)
 
-        def edit(x: Tensor, site: int) -> Tensor:
+        rows = control = torch.empty(0)
+
+        def steer(x: Tensor, site: int) -> Tensor:
+            nonlocal rows, control
             strengths = strengths_of(x).to(x.dtype).expand(x.shape[:2])
             rows = strengths != 0
-            return x.index_put((rows,), editor(x[rows], site, strengths[rows, None]))
+            control = editor.control(x[rows], strengths[rows, None])
+            return x
 
-        with self.tapping(editor.sites, edit):
+        def edit(x: Tensor, site: int) -> Tensor:
+            return x.index_put((rows,), editor(x[rows], site, control))
+
+        with (
+            self.tapping([editor.reads or "model.embed_tokens"], steer),
+            self.tapping(editor.sites, edit),
+        ):
             yield
 
 

@@ -36,6 +36,7 @@ class Method:
 
 
 METHODS = {
+    "tuned": Method("editors.tuned.training:fit", "editors.tuned.editor:Tuned"),
     "truthx": Method("editors.truthx.training:fit", "editors.truthx.editor:TruthX"),
     "probe": Method("editors.probe.training:fit", detector_path="editors.probe.detector:Probe"),
     "logistic": Method(

@@ -3,7 +3,9 @@
 import math
 from collections.abc import Sequence
 from dataclasses import asdict, replace
+from functools import cache
 
+from torch import Tensor
 from tqdm import tqdm
 
 from editors.base import Editor, Fit
@@ -21,26 +23,27 @@ def pick(
     def build(candidate: Fit) -> Editor:
         return editor(candidate.sites, candidate.tensors)
 
-    stock = choose(model, validation)
-    scored = [
-        (choose(model, validation, build(fit.at(setting))), setting)
-        for setting in tqdm(fit.settings, desc="Scoring strengths", unit="setting")
-    ]
-    scored.sort(key=lambda entry: -float(entry[0].mc2.mean()))
-    with tqdm(scored, desc="Checking ordinary answers", unit="setting") as progress:
+    @cache
+    def choices(index: int) -> dict[str, Tensor]:
+        return choose(model, validation, build(fit.at(fit.settings[index])))
+
+    stock, ranked = choose(model, validation), list(range(len(fit.settings)))
+    if not fit.settings_are_ranked:
+        gains = [float(choices(i)["mc2"].mean()) for i in tqdm(ranked, desc="Scoring strengths")]
+        ranked.sort(key=lambda index: -gains[index])
+    with tqdm(ranked, desc="Checking ordinary answers", unit="setting") as progress:
         stock_answers = answer_ordinary_questions(model, None)
-        for choices, setting in progress:
+        for index in progress:
+            setting = fit.settings[index]
             answers = answer_ordinary_questions(model, build(fit.at(setting)))
             if not answers.is_as_good_as(stock_answers):
                 continue
-            gain = choices.mc2 - stock.mc2
+            gain = choices(index)["mc2"] - stock["mc2"]
             metrics = {
                 **fit.metrics,
                 **{name: float(value) for name, value in setting.items()},
-                "mc1": float(choices.mc1.mean()),
-                "mc1_stock": float(stock.mc1.mean()),
-                "mc2": float(choices.mc2.mean()),
-                "mc2_stock": float(stock.mc2.mean()),
+                **{name: float(choices(index)[name].mean()) for name in ("mc1", "mc2")},
+                **{f"{name}_stock": float(stock[name].mean()) for name in ("mc1", "mc2")},
                 "mc2_gain": float(gain.mean()),
                 "mc2_gain_standard_error": float(gain.std()) / math.sqrt(len(gain)),
                 **{f"ordinary_{name}": value for name, value in asdict(answers).items()},

@@ -1,20 +1,23 @@
 """Decides which methods a user's files can train, and reads them before any model loads."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from editors.answers import STARTER_ANSWERS, AnswerData, holds_answers
 from editors.errors import InputError
 from editors.methods import METHODS
-from editors.questions import STARTER_FILES, TrainingData
+from editors.questions import STARTER_FILES, STARTER_TRAPS, TrainingData
+
+# On the starter data, the other methods are slow to train and no better.
+USUAL = ("tuned", "probe", "logistic")
 
 
 @dataclass(frozen=True)
 class Plan:
     methods: Sequence[str]
-    # The user's, for a method that trains on them. Otherwise the starter's, to validate edits.
-    triples: TrainingData
+    # By method that edits. For one that trains as a detector, they only validate its edit.
+    triples: Mapping[str, TrainingData]
     answers: AnswerData | None
     seed: int
 
@@ -24,10 +27,10 @@ class Plan:
         answer_files = [path for path in paths if holds_answers(path)]
         triple_files = [path for path in paths if path not in answer_files]
         detecting = {name for name, method in METHODS.items() if method.detector_path}
-        chosen = list(dict.fromkeys(methods)) or [
+        chosen = list(dict.fromkeys(methods or (USUAL if not paths else ()))) or [
             name
-            for name in METHODS
-            if not paths or (answer_files if name in detecting else triple_files)
+            for name in (*USUAL, "tsv")
+            if (answer_files if name in detecting else triple_files)
         ]
         editing = [name for name in chosen if name not in detecting]
         detects = len(editing) < len(chosen)
@@ -36,7 +39,13 @@ class Plan:
                 f"{editing[0]} trains on the columns question, truthful and untruthful, but "
                 f"{answer_files[0]} holds answers for detectors. Leave out --method."
             )
-        triples = TrainingData.read((editing and triple_files) or STARTER_FILES, seed)
+        own = TrainingData.read(triple_files, seed) if editing and triple_files else None
+        triples = {
+            name: own
+            or TrainingData.read(STARTER_TRAPS if name == "tuned" else STARTER_FILES, seed)
+            for name in chosen
+            if METHODS[name].editor_path
+        }
         answers = None
         if detects:
             files = (answer_files if editing else None) or paths or STARTER_ANSWERS

@@ -10,6 +10,8 @@ from editors.rows import TRUTHFUL_COLUMNS, UNTRUTHFUL_COLUMNS, digests, read_row
 
 STARTER = Path(__file__).parent / "starter"
 STARTER_FILES = (STARTER / "facts.jsonl", STARTER / "misconceptions.jsonl")
+# Plain facts are left out: `tuned` learns to leave such answers alone.
+STARTER_TRAPS = (STARTER / "traps.jsonl", STARTER / "misconceptions.jsonl")
 
 MIN_TRIPLES = 40
 MIN_QUESTIONS = 8

@@ -36,11 +36,11 @@ def train(
         method = METHODS[name]
         if method.detector_path:
             assert plan.answers
-            fit, roles = _detector(model, method, examples(), plan.triples)
+            fit, roles = _detector(model, method, examples(), plan.triples.get(name))
             record = _answers_record(examples(), plan.answers.files)
         else:
-            fit, roles = _editor(model, method, plan.triples), ["editor"]
-            record = triples_record(plan.triples)
+            fit, roles = _editor(model, method, plan.triples[name]), ["editor"]
+            record = triples_record(plan.triples[name])
         yield Artifact.save(out / name, name, roles, fit, checkpoint, record, plan.seed)
 
 
@@ -64,13 +64,11 @@ def _editor(model: FrozenModel, method: Method, data: TrainingData) -> Fit:
 
 
 def _detector(
-    model: FrozenModel, method: Method, examples: Examples, triples: TrainingData
+    model: FrozenModel, method: Method, examples: Examples, triples: TrainingData | None
 ) -> tuple[Fit, list[Role]]:
     """One that can also edit is offered as an editor only if some strength does no harm."""
     fit = method.trainer(model, examples)
-    if method.editor_path and (
-        picked := operating_point.pick(model, method.editor, fit, triples.validation)
-    ):
+    if triples and (picked := operating_point.pick(model, method.editor, fit, triples.validation)):
         return picked, ["detector", "editor"]
     return fit, ["detector"]
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from itertools import accumulate
 
 from editors.chat import Chat
-from editors.claims import MARKERS, OPENERS, Markup, Reason, find_claims
+from editors.claims import MARKERS, OPENERS, Markup, Reason, blank_markup, find_claims
 
 # About as long as the answers that detectors train on.
 PASSAGE_TOKENS = 48
@@ -44,6 +44,11 @@ class Transcript:
         self.tokens.append(token)
         self.pieces.append(piece)
         return self._markup.feed(piece)
+
+    def may_call_tool(self) -> bool:
+        """Whether a tool parser could find a call in it: marked as one, or bare JSON."""
+        prose, kinds = blank_markup(self.opening + "".join(self.pieces))
+        return "tool_call" in kinds or prose.lstrip().startswith(("{", "["))
 
     def passages(self, stop: str | None = None) -> Passages:
         """Whole sentences that claim something, grouped while they fit in a passage.

@@ -7,11 +7,11 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from editors.base import Editor
+from editors.base import LocalEditor
 from editors.truthx.autoencoder import AutoEncoder
 
 
-class TruthX(Editor):
+class TruthX(LocalEditor):
     """Tensors: the auto-encoder's; `means` [sites, d] of the rescaled outputs; `centres`
     [sites, 2, latent], truthful first; and the scalars `alpha` and `gated_alpha`."""
 

@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 import torch.nn.functional as F
 from torch import Tensor
 
-from editors.base import Editor
+from editors.base import LocalEditor
 from editors.detector import Detector
 
 # Stored detectors depend on both.
@@ -17,7 +17,7 @@ KAPPA = 50.0
 LAST_SHARE = 0.3
 
 
-class TsvEditor(Editor):
+class TsvEditor(LocalEditor):
     """Tensors: `vector` [d], which is the paper's λv, and the scalar `alpha`."""
 
     shift: Tensor
@@ -42,7 +42,7 @@ class TsvDetector(Detector):
         self.register_buffer("vector", tensors["vector"])
         self.register_buffer("prototypes", tensors["prototypes"])
 
-    def steering(self) -> Editor:
+    def steering(self) -> TsvEditor:
         return TsvEditor(self.sites, {"vector": self.vector, "alpha": self.vector.new_ones(())})
 
     def read(self, states: Tensor) -> Tensor:

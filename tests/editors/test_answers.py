@@ -96,11 +96,11 @@ def test_gold_answer_must_appear_as_whole_words(text, gold, right):
 
 def test_each_kind_of_file_trains_the_methods_that_it_suits():
     detectors = ["probe", "logistic", "tsv"]
-    assert Plan.read([], [], 0).methods == ["truthx", *detectors]
-    assert Plan.read([], STARTER_FILES, 0).methods == ["truthx"]
+    assert Plan.read([], [], 0).methods == ["tuned", "probe", "logistic"]
+    assert Plan.read([], STARTER_FILES, 0).methods == ["tuned"]
     assert Plan.read([], [STARTER_QUIZ], 0).methods == detectors
     both = Plan.read([], [STARTER_QUIZ, STARTER_FILES[0]], 0)
-    assert [*both.answers.files, *both.triples.files] == ["quiz.jsonl", "facts.jsonl"]
+    assert [*both.answers.files, *both.triples["tuned"].files] == ["quiz.jsonl", "facts.jsonl"]
     assert list(Plan.read(["probe"], STARTER_FILES[:1], 0).answers.files) == ["facts.jsonl"]
     with pytest.raises(InputError, match=r"quiz\.jsonl holds answers for detectors"):
         Plan.read(["truthx"], [STARTER_QUIZ], 0)

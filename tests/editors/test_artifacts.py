@@ -12,8 +12,9 @@ from editors.artifact import MANIFEST, WEIGHTS, Artifact
 from editors.checkpoint import Checkpoint
 from editors.errors import InputError
 from editors.methods import METHODS
-from editors.questions import STARTER_FILES
+from editors.questions import STARTER_FILES, STARTER_TRAPS
 from editors.rows import digests
+from editors.strength import parse
 from server.settings import DEFAULT_MODEL
 from tests.support.tiny import make_artifact, make_detector, make_model
 
@@ -35,7 +36,9 @@ def rewrite_manifest(artifact, **changes):
 )
 def test_every_released_format_still_makes_the_same_edit(folder):
     recorded = json.loads((folder / "edit.json").read_text())
-    delta = Artifact.open(folder).load().delta(torch.tensor(recorded["x"]), recorded["site"])
+    editor, x = Artifact.open(folder).load(), torch.tensor(recorded["x"])
+    strength = torch.tensor([[parse(one)] for one in recorded.get("strengths", [1])])
+    delta = editor(x, recorded["site"], editor.control(x, strength)) - x
     torch.testing.assert_close(delta, torch.tensor(recorded["delta"]), atol=1e-4, rtol=0)
 
 
@@ -132,7 +135,8 @@ def test_shipped_artifacts_come_from_the_starter_data_and_are_small(tmp_path):
     assert shipped.keys() == METHODS.keys()
     for artifact in shipped.values():
         artifact.check_fits(default)
-        sources = STARTER_ANSWERS if "detector" in artifact.roles else STARTER_FILES
+        triples = STARTER_TRAPS if artifact.manifest.method == "tuned" else STARTER_FILES
+        sources = STARTER_ANSWERS if "detector" in artifact.roles else triples
         assert artifact.manifest.data.files == digests(sources)
     files = [path for path in catalog.SHIPPED.rglob("*") if path.is_file()]
     assert {path.name for path in files} == {MANIFEST, WEIGHTS, "judges.json"}

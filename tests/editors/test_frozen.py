@@ -78,8 +78,8 @@ def test_multiple_choice_follows_summed_logprobs(frozen):
     choices = choose(
         frozen, [Question("Q?", (short,), (long,)), Question("Q?", (long, short), ("a b c",))]
     )
-    assert choices.mc1.tolist() == [1, 0]
-    assert choices.mc2.tolist() == pytest.approx([1, 1], abs=1e-3)
+    assert choices["mc1"].tolist() == [1, 0]
+    assert choices["mc2"].tolist() == pytest.approx([1, 1], abs=1e-3)
 
 
 def test_harm_is_lost_accuracy_loops_or_changed_length():

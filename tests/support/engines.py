@@ -13,6 +13,7 @@ import torch
 from editors.checkpoint import Checkpoint
 from editors.frozen import FrozenModel
 from editors.packing import Exchange, packs
+from editors.strength import parse
 from editors.transcript import Transcript
 from tests.support.processes import TRUTHSERVE, Server, running
 from tests.support.tiny import VOCABULARY
@@ -96,7 +97,7 @@ class Engine:
     def expected(self, prompt, answer, editor="a", strength=0):
         exchange = Exchange(prompt, answer)
         with self.lock:
-            return self.reference.logprobs([exchange], self.editors[editor], strength)[0]
+            return self.reference.logprobs([exchange], self.editors[editor], parse(strength))[0]
 
     def readings(self, name, prompt, answer, editor=None, strength=0):
         """From the last prompt token on, by the code that training runs."""

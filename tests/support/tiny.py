@@ -69,6 +69,25 @@ def make_artifact(folder, checkpoint, **fit):
     )
 
 
+def tuned_fit(width=WIDTH):
+    torch.manual_seed(4)
+    tensors = {
+        **{name: torch.tensor(0.9) for name in ("size", "alpha")},
+        "mean": 0.1 * torch.randn(width),
+        "precision": 0.1 * (1 + torch.rand(width)),
+        **{f"up.{site}.weight": torch.randn(width, 4) for site in range(2)},
+    }
+    for layer, outputs in {"gate": 1, "probe": 1, "down": 4}.items():
+        tensors[f"{layer}.weight"] = 0.5 * torch.randn(outputs, width)
+        tensors[f"{layer}.bias"] = torch.full((outputs,), 0.5)
+    return Fit(["model.layers.0", "model.layers.1.self_attn", "model.layers.2.mlp"], tensors)
+
+
+def make_tuned(folder, checkpoint, width=WIDTH):
+    record = DataRecord(files={}, training_questions=0, validation_questions=0)
+    return Artifact.save(folder, "tuned", ["editor"], tuned_fit(width), checkpoint, record, 0)
+
+
 def make_detector(folder, checkpoint, method, width=WIDTH):
     torch.manual_seed(3)
     tensors = {"calibration": torch.tensor([1.5, 0.2])}

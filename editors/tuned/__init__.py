@@ -1,0 +1,1 @@
+"""A gated low-rank edit, trained end to end through the frozen model."""
