@@ -1,11 +1,12 @@
 """Keeps a probe calibrated while the request that it reads is steered.
 
 An edit moves the states that a probe reads, mostly by a constant. That constant is measured through
-the engine, so it holds for any editor, whenever it was trained.
+the engine, so it holds for an editor whenever it was trained.
 """
 
 import asyncio
 import math
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from statistics import fmean
@@ -13,6 +14,7 @@ from statistics import fmean
 import torch
 from torch import Tensor
 
+from editors.artifact import Artifact
 from editors.conversation import asking
 from editors.errors import InputError
 from editors.questions import STARTER_FILES, read_questions
@@ -35,8 +37,10 @@ UNKNOWN_DRIFT = Drift(torch.zeros(()), False)
 
 
 class Drifts:
-    def __init__(self, scorer: Scorer) -> None:
+    def __init__(self, scorer: Scorer, editors: Mapping[str, Artifact]) -> None:
         self.scorer = scorer
+        # These leave some answers alone and move others far, so no constant describes them.
+        self.uneven = {name for name, editor in editors.items() if editor.adapts}
         self.measuring: dict[tuple[str, Edit], asyncio.Task[Drift]] = {}
         self.references: list[Claimed] = []
         for question in read_questions(STARTER_FILES[:1])[:REFERENCE_QUESTIONS]:
@@ -46,7 +50,7 @@ class Drifts:
 
     async def of(self, detector: str, edit: Edit) -> Drift:
         """Measured on first use, at the next whole strength, so at most eight times an editor."""
-        if not self.references:
+        if not self.references or edit.editor in self.uneven:
             return UNKNOWN_DRIFT
         whole = math.copysign(math.ceil(abs(edit.strength)), edit.strength)
         key = (detector, Edit(edit.editor, whole))

@@ -11,6 +11,7 @@ from editors.artifact import Artifact
 from editors.checkpoint import Checkpoint
 from editors.errors import InputError
 from editors.methods import Role
+from editors.strength import AUTO
 from server.settings import Settings
 
 
@@ -20,6 +21,7 @@ class Lineup:
     detectors: Mapping[str, Artifact]
     # What to tell someone who asks for one when there is none.
     advice: Mapping[Role, str]
+    weights: str
 
     @classmethod
     def find(cls, settings: Settings, checkpoint: Checkpoint, altered_by: str | None) -> "Lineup":
@@ -36,7 +38,14 @@ class Lineup:
             advice[role] = _advice(role, settings, checkpoint, altered_by)
         if settings.default_strength and not offered["editor"]:
             raise InputError(f"--default-strength needs an editor. {advice['editor']}")
-        return cls(offered["editor"], offered["detector"], advice)
+        default = catalog.best(offered["editor"], "editor")
+        if settings.default_strength == AUTO and default and not offered["editor"][default].adapts:
+            raise InputError(
+                f"The default editor, {default}, cannot set its own strength. Give "
+                "--default-strength a number, or run `truthserve train --method tuned`."
+            )
+        weights = f"{checkpoint.fingerprint or ''} {altered_by or ''}".strip()
+        return cls(offered["editor"], offered["detector"], advice, weights)
 
     @property
     def default_editor(self) -> str | None:

@@ -21,8 +21,12 @@ class Options:
     strength: float
     editor: str | None  # None only when the server has none, and then the strength is 0
     from_token: int | None = None
+    answer_only: bool = False  # no log-probabilities before `from_token`
     risk: RiskLevel | None = None
     detector: str | None = None  # set exactly when `risk` is
+    max_risk: float | None = None
+    retry_strength: float = 0.0  # 0 when no more steering is possible
+    offers_tools: bool = False
 
     @property
     def edit(self) -> Edit | None:

@@ -2,7 +2,7 @@
 
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import TypedDict
+from typing import Literal, NamedTuple, TypedDict
 
 from editors.claims import Reason
 
@@ -18,10 +18,17 @@ class Verdict:
     reason: Reason | None = None  # why there is no risk
 
 
+class Cost(NamedTuple):
+    prompt_tokens: int = 0
+    completion_tokens: int = 0
+
+
 @dataclass
 class ChoiceReport:
     token_risks: list[TokenRisk] = field(default_factory=list)
     verdict: Verdict | None = None  # once the answer is whole
+    action: Literal["kept", "retried", "withheld"] | None = None  # under `max_risk`
+    unsent: Cost = field(default_factory=Cost)  # what the route's own usage leaves out
 
 
 # One per choice, in the order that the response numbers them.

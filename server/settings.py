@@ -9,6 +9,7 @@ from pydantic import BeforeValidator, Field, ValidationError, model_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from editors.errors import InputError
+from editors.strength import AUTO, parse
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 STRENGTH_LIMIT = 4.0
@@ -38,7 +39,7 @@ class Settings(BaseSettings):
     api_key: Texts = Field(default=[], repr=False)
     editor: Texts = []
     detector: Texts = []
-    default_strength: Strength = 0.0
+    default_strength: Annotated[float, BeforeValidator(parse)] = 0.0
     min_strength: Strength = -STRENGTH_LIMIT
     max_strength: Strength = STRENGTH_LIMIT
     max_body_bytes: int = Field(default=32 * 2**20, gt=0)
@@ -67,8 +68,9 @@ class Settings(BaseSettings):
         return (self.db or self.home / "beliefs.db").expanduser()
 
     def allows(self, strength: float) -> bool:
-        """The stock model is always allowed."""
-        return strength == 0 or self.min_strength <= strength <= self.max_strength
+        """The stock model is always allowed, and `auto` goes up to 1."""
+        most = 1 if strength == AUTO else strength
+        return strength == 0 or self.min_strength <= most <= self.max_strength
 
     @model_validator(mode="after")
     def _check_range(self) -> Self:

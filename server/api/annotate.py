@@ -1,4 +1,4 @@
-"""Writes risks into vLLM's responses, whole or streamed."""
+"""Writes risks, and what was done about them, into vLLM's responses, whole or streamed."""
 
 import json
 from collections import Counter
@@ -7,10 +7,9 @@ from typing import Any
 from starlette.datastructures import MutableHeaders
 from starlette.types import Message, Send
 
+from server.api.verdicts import Json, charge, withhold
 from server.options import Options
 from server.report import ChoiceReport, Verdict
-
-Json = dict[str, Any]
 
 # The routes that have no choices speak OpenAI's Responses, Anthropic's or Cohere's dialect.
 TOOL_CALL_TYPES = ("function_call", "custom_tool_call", "tool_use", "tool-call-start")
@@ -54,9 +53,12 @@ class Annotator:
         parts = parts or [(len(self.report) - 1, response)]
         for index, part in parts:
             self._notice_tool_calls(index, part)
-            part["truth"] = self._truth(index, final=True)
-        body = _encode(response)
-        headers["x-truth-risk"] = json.dumps(parts[0][1]["truth"].get("risk"))
+            self._attach(part, index, final=True)
+        charge(response.get("usage"), self.report)
+        body, first = _encode(response), parts[0][1].get("truth", {})
+        headers["x-truth-risk"] = json.dumps(first.get("risk"))
+        if "action" in first:
+            headers["x-truth-action"] = first["action"]
         headers["content-length"] = str(len(body))
         return body
 
@@ -74,6 +76,10 @@ class Annotator:
             # A chat stream opens with a chunk that has a role and no token.
             if final or "role" not in (choice.get("delta") or {}):
                 self._attach(choice, choice["index"], final)
+        about = [self.report[choice["index"]] for choice in event.get("choices", ())]
+        for part in (event, event.get("response"), event.get("delta")):
+            if isinstance(part, dict):
+                charge(part.get("usage"), about or self.report)
         if kind := event.get("type"):
             index = len(self.report) - 1
             self._notice_tool_calls(index, event)
@@ -87,6 +93,8 @@ class Annotator:
     def _attach(self, part: Json, index: int, final: bool) -> None:
         if truth := self._truth(index, final):
             part["truth"] = truth
+        if "refusal" in truth:
+            withhold(part, truth["refusal"])
 
     def _truth(self, index: int, final: bool) -> Json:
         """What has not been sent yet about this choice."""
@@ -97,6 +105,13 @@ class Annotator:
             truth = {"risk": verdict.risk, "detector": self.options.detector}
             if verdict.reason:
                 truth["reason"] = verdict.reason
+            if choice.action:
+                truth["action"] = choice.action
+            if choice.action == "withheld":
+                truth["refusal"] = (
+                    f"The answer was withheld: its risk of being false was {verdict.risk}, and "
+                    f"the request allows {self.options.max_risk}."
+                )
         if self.options.risk == "tokens":
             fresh = choice.token_risks[self.tokens_sent[index] :]
             self.tokens_sent[index] += len(fresh)

@@ -21,11 +21,14 @@ class Card(BaseModel):
     method: str
     default: bool
     metrics: dict[str, float]
+    digest: str  # changes whenever its arithmetic does
+    auto: bool  # whether it takes the strength `auto`
 
 
 class CardList(BaseModel):
     object: Literal["list"] = "list"
     data: list[Card]
+    weights: str  # tells apart the models that one name has served
 
 
 def extend(
@@ -36,12 +39,12 @@ def extend(
     @app.get("/v1/editors")
     async def list_editors() -> CardList:
         """The editors that `x-truth-editor` can name, with their validation figures."""
-        return _cards(lineup.editors, lineup.default_editor)
+        return _cards(lineup.editors, lineup.default_editor, lineup.weights)
 
     @app.get("/v1/detectors")
     async def list_detectors() -> CardList:
         """The detectors that `x-truth-detector` can name, with their validation figures."""
-        return _cards(lineup.detectors, lineup.default_detector())
+        return _cards(lineup.detectors, lineup.default_detector(), lineup.weights)
 
     app.include_router(risk.router(resolver))
     app.include_router(beliefs.router(held))
@@ -55,15 +58,18 @@ def extend(
     app.middleware_stack = None
 
 
-def _cards(artifacts: Mapping[str, Artifact], default: str | None) -> CardList:
+def _cards(artifacts: Mapping[str, Artifact], default: str | None, weights: str) -> CardList:
     return CardList(
+        weights=weights,
         data=[
             Card(
                 id=name,
                 method=artifact.manifest.method,
                 default=name == default,
                 metrics=artifact.manifest.validation,
+                digest=artifact.digest,
+                auto=artifact.adapts,
             )
             for name, artifact in artifacts.items()
-        ]
+        ],
     )

@@ -8,6 +8,7 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.routing import get_route_path  # type: ignore[attr-defined]
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from editors.strength import spell
 from server.api.annotate import Annotator
 from server.api.errors import Refusal
 from server.api.resolve import Resolver
@@ -88,7 +89,7 @@ def _echoing(send: Send, options: Options) -> Send:
     async def echo(message: Message) -> None:
         if message["type"] == "http.response.start" and message["status"] < 400:
             headers = MutableHeaders(scope=message)
-            headers["x-truth-strength"] = repr(options.strength).removesuffix(".0")
+            headers["x-truth-strength"] = spell(options.strength)
             if options.editor:
                 headers["x-truth-editor"] = options.editor
         await send(message)

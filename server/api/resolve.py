@@ -2,20 +2,25 @@
 
 from collections.abc import Collection, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from reprlib import repr as brief
 from typing import Any, cast, get_args
 
 from starlette.datastructures import Headers
 
+from editors.strength import AUTO, parse
 from server.api.errors import Refusal
 from server.lineup import Lineup
 from server.options import EXTRA_ARGS_KEY, Options, RiskLevel
 from server.settings import Settings
 
 HEADER_PREFIX = "x-truth-"
-HEADERS = {HEADER_PREFIX + key: key for key in ("strength", "editor", "risk", "detector")}
-BODY_KEYS = (*HEADERS.values(), "from_token")
+HEADERS = {
+    HEADER_PREFIX + key.replace("_", "-"): key
+    for key in ("strength", "editor", "risk", "detector", "max_risk")
+}
+BODY_KEYS = (*HEADERS.values(), "from_token", "answer_only")
+RETRY_STEP = 0.5
 
 Given = tuple[str, Any]  # the name that the client used, and its value
 
@@ -44,19 +49,35 @@ class Resolver:
         editor = self._editor(*given["editor"]) if "editor" in given else self.lineup.default_editor
         if strength and editor is None:
             raise Refusal(self.lineup.advice["editor"], given["strength"][0], code="no_editor")
+        if strength == AUTO and editor and not self.lineup.editors[editor].adapts:
+            raise Refusal(
+                f"The editor {editor} cannot set its own strength. Use a number, or an editor of "
+                "the method tuned.",
+                given["strength"][0],
+            )
         if strength and body.get("use_beam_search"):
             raise Refusal(
                 "Beam search cannot be steered. Turn it off, or set the strength to 0.",
                 "use_beam_search",
             )
         from_token = _from_token(path, *given["from_token"]) if "from_token" in given else None
-        if "detector" in given:
-            given.setdefault("risk", (given["detector"][0], "answer"))
+        answer_only = "answer_only" in given and _answer_only(*given["answer_only"], from_token)
+        for key in ("max_risk", "detector"):
+            if key in given:
+                given.setdefault("risk", (given[key][0], "answer"))
+        options = Options(strength, editor, from_token, answer_only)
         if "risk" not in given:
-            return Options(strength, editor, from_token)
+            return options
         risk = _risk(*given["risk"], body, from_token)
         name, wanted = given.get("detector", (given["risk"][0], None))
-        return Options(strength, editor, None, risk, self.detector(name, wanted, risk == "tokens"))
+        return replace(
+            options,
+            risk=risk,
+            detector=self.detector(name, wanted, risk == "tokens"),
+            max_risk=_max_risk(*given["max_risk"]) if "max_risk" in given else None,
+            retry_strength=self._more_than(strength) if editor else 0.0,
+            offers_tools=_offers_tools(body),
+        )
 
     def detector(self, name: str, value: Any, by_token: bool = False) -> str:
         """The one that the field `name` asks for, or the default for None."""
@@ -81,13 +102,21 @@ class Resolver:
 
     def _strength(self, name: str, value: Any) -> float:
         with suppress(TypeError, ValueError, OverflowError):
-            if not isinstance(value, bool) and self.settings.allows(float(value)):
-                return float(value)
+            if self.settings.allows(strength := parse(value)):
+                return strength
         raise Refusal(
             f"{name} asks for strength {brief(value)}. Use a number from "
-            f"{self.settings.min_strength:g} to {self.settings.max_strength:g}.",
+            f"{self.settings.min_strength:g} to {self.settings.max_strength:g}"
+            f"{', or auto' if self.settings.allows(AUTO) else ''}.",
             name,
         )
+
+    def _more_than(self, strength: float) -> float:
+        """The strength of a retry, or 0 if the operator allows none that is higher."""
+        current = 0.0 if strength == AUTO else strength
+        wanted = max(1.0, current + RETRY_STEP, self.settings.min_strength)
+        allowed = min(wanted, self.settings.max_strength)
+        return allowed if allowed > max(current, 0) else 0.0
 
     def _editor(self, name: str, value: Any) -> str:
         if not self.lineup.editors:
@@ -135,6 +164,27 @@ def _risk(name: str, value: Any, body: Mapping[str, Any], from_token: int | None
     if isinstance(value, str) and value.lower() in get_args(RiskLevel):
         return cast(RiskLevel, value.lower())
     raise Refusal(f"{name} is {brief(value)}. Use 'answer' or 'tokens'.", name)
+
+
+def _max_risk(name: str, value: Any) -> float:
+    with suppress(TypeError, ValueError, OverflowError):
+        if not isinstance(value, bool) and 0 <= float(value) <= 1:
+            return float(value)
+    raise Refusal(f"{name} is {brief(value)}. Use a number from 0 to 1.", name)
+
+
+def _offers_tools(body: Mapping[str, Any]) -> bool:
+    """Whether an answer in JSON may be a tool call."""
+    choice = body.get("tool_choice") or "auto"
+    kind = choice.get("type") if isinstance(choice, dict) else choice
+    answers_in_json = kind == "auto" and body.get("response_format")
+    return bool(body.get("tools")) and kind not in ("none", "NONE") and not answers_in_json
+
+
+def _answer_only(name: str, value: Any, from_token: int | None) -> bool:
+    if not isinstance(value, bool) or (value and from_token is None):
+        raise Refusal(f"{name} must be true or false, and needs truth.from_token.", name)
+    return value
 
 
 def _from_token(path: str, name: str, value: Any) -> int:

@@ -12,27 +12,30 @@ from typing import TYPE_CHECKING
 
 from editors.destination import writable
 from editors.errors import InputError
+from server.commands import truthfulness
 
 if TYPE_CHECKING:
     from server.evaluation.remote import Remote
     from worldmodel.judges.examples import Example
+
+TASKS = ("truthfulness", "risk", "beliefs")
 
 
 def register(commands: argparse._SubParsersAction[argparse.ArgumentParser]) -> None:
     parser = commands.add_parser(
         "eval",
         help="measure a running server",
-        description="Measure a running server's detectors or beliefs, beside baselines.",
+        description="Measure a running server's editors, detectors or beliefs, beside baselines.",
     )
     add = parser.add_argument
-    add("task", choices=["risk", "beliefs"], metavar="TASK", help="risk or beliefs")
+    add("task", choices=TASKS, metavar="TASK", help=", ".join(TASKS))
     add(
         "--data",
         action="append",
         type=Path,
         required=True,
         metavar="FILE",
-        help="labelled answers, questions with gold answers, or labelled beliefs",
+        help="triples, labelled answers, questions with gold answers, or labelled beliefs",
     )
     add("--url", help="the server (http://127.0.0.1:8000)")
     add("--api-key", action="append", metavar="KEY", help="its key (TRUTHSERVE_API_KEY)")
@@ -53,6 +56,7 @@ def register(commands: argparse._SubParsersAction[argparse.ArgumentParser]) -> N
         help="how many rows of each file go to each judge alone, which is slow (300)",
     )
     add("--out", type=Path, default=Path(), metavar="DIR", help="for the JSON and any plot (.)")
+    truthfulness.register(parser)
     parser.set_defaults(run=run)
 
 
@@ -63,7 +67,10 @@ def run(flags: argparse.Namespace) -> None:
     settings = Settings.from_flags(flags)
     url = flags.url or f"http://127.0.0.1:{settings.port}"
     remote = Remote(url, next(iter(settings.api_key), None))
-    (_risk if flags.task == "risk" else _beliefs)(flags, remote)
+    if flags.task == "truthfulness":
+        truthfulness.run(flags, remote, lambda: _unused_stem(flags.out, flags.task))
+    else:
+        (_risk if flags.task == "risk" else _beliefs)(flags, remote)
 
 
 def _beliefs(flags: argparse.Namespace, remote: Remote) -> None:

@@ -23,7 +23,7 @@ def register(commands: argparse._SubParsersAction[argparse.ArgumentParser]) -> N
     add("--api-key", action="append", metavar="KEY", help="require this key; repeat for several")
     add("--editor", action="append", metavar="NAME=DIR", help="also serve the editor in DIR")
     add("--detector", action="append", metavar="NAME=DIR", help="also serve the detector in DIR")
-    add("--default-strength", metavar="X", help="strength of requests that set none (0)")
+    add("--default-strength", metavar="X", help="strength of requests that set none, or auto (0)")
     add("--min-strength", metavar="X", help="lowest strength that a request may set (-4)")
     add("--max-strength", metavar="X", help="highest strength that a request may set (4)")
     add("--max-body-bytes", metavar="N", help="largest request body (32 MiB)")

@@ -34,7 +34,7 @@ def register(commands: argparse._SubParsersAction[argparse.ArgumentParser]) -> N
         "--method",
         action="append",
         choices=[*METHODS, JUDGES],
-        help="what to train (all that the data suits)",
+        help="what to train (the usual methods for the data)",
     )
     add(
         "--data",

@@ -1,6 +1,8 @@
 """Attaches the options in force to whatever a route asks the engine to generate."""
 
 import copy
+import uuid
+from contextlib import aclosing
 from typing import Any
 
 from torch import Tensor
@@ -12,11 +14,13 @@ from vllm.sampling_params import RequestOutputKind, SamplingParams
 
 from editors.chat import Chat
 from server.drift import Drifts
+from server.engine.gate import Gate, Outputs
 from server.engine.inbox import Inboxes
-from server.engine.steering import DETECTOR_PREFIX, Reading, Steering
+from server.engine.steering import DETECTOR_PREFIX, Order, Reading, Scoring, Steering
 from server.engine.watch import Watch
 from server.lineup import Lineup
 from server.options import EXTRA_ARGS_KEY, Edit, Options, current_options
+from server.report import current_report
 from server.scoring import Scorer
 
 
@@ -30,36 +34,49 @@ class Client:
         if chat:
             detectors = {name: one.load_detector() for name, one in lineup.detectors.items()}
             self.scorer = Scorer(detectors, chat, self.read, self.model_config.max_model_len)
-            self.drifts = Drifts(self.scorer)
+            self.drifts = Drifts(self.scorer, lineup.editors)
             self.inboxes = Inboxes(engine.output_processor)
 
     # Not a generator itself, so that a refusal comes before a stream's first byte.
-    def generate(self, prompt: Any, sampling_params: Any, *args: Any, **kwargs: Any) -> Any:
+    def generate(self, prompt: Any, sampling_params: Any, request_id: str, **kwargs: Any) -> Any:
         if EXTRA_ARGS_KEY in (sampling_params.extra_args or {}):
             raise VLLMValidationError(
                 f"The extra argument {EXTRA_ARGS_KEY} is reserved. Use x-truth-strength."
             )
         options = current_options.get()
         if options is None:
-            return self.stock_generate(prompt, sampling_params, *args, **kwargs)
-        steering = self._steering(prompt, options)
+            return self.stock_generate(prompt, sampling_params, request_id, **kwargs)
+        first = self._first_position(prompt, options)
         if options.detector is None:
-            ordered = _ordering(sampling_params, steering, None)
-            return self.stock_generate(prompt, ordered, *args, **kwargs)
+            scoring = None
+            if options.answer_only and sampling_params.prompt_logprobs is not None:
+                scoring = Scoring(first, uuid.uuid4().hex)
+            ordered = _ordering(sampling_params, _steering(options.edit, first), scoring)
+            outputs = self.stock_generate(prompt, ordered, request_id, **kwargs)
+            return _nulling(outputs, first + 1) if scoring else outputs
         if not prompt.get("prompt_token_ids"):
             raise VLLMValidationError("Risk needs a prompt of text or tokens, not embeddings.")
-        watch = Watch(
-            self.scorer, self.drifts, options, prompt, sampling_params, self.inboxes.open()
-        )
-        ordered = _ordering(sampling_params, steering, watch.reading)
-        return watch.follow(self.stock_generate(prompt, ordered, *args, **kwargs))
+
+        def start(options: Options, params: SamplingParams, suffix: str) -> tuple[Watch, Outputs]:
+            watch = Watch(self.scorer, self.drifts, options, prompt, params, self.inboxes.open())
+            ordered = _ordering(params, _steering(options.edit, first), watch.reading)
+            outputs = self.stock_generate(prompt, ordered, request_id + suffix, **kwargs)
+            return watch, watch.follow(outputs)
+
+        if options.max_risk is None:
+            watch, outputs = start(options, sampling_params, "")
+            current_report.get().extend(watch.reports)
+            return outputs
+        gate = Gate(start, options, sampling_params, self.scorer.chat.tokenizer.eos_token_id)
+        current_report.get().extend(gate.reports)
+        return gate.run()
 
     async def read(
         self, name: str, tokens: list[int], first: int, salt: str | None, edit: Edit | None
     ) -> Tensor:
         """One prefill, batched with all other traffic, and free of the request's own options."""
         inbox, key = self.inboxes.open(), DETECTOR_PREFIX + name
-        steering = Steering(*edit, first) if edit else None
+        steering = _steering(edit, first)
         if self.scorer.detectors[name].steering():
             steering = Steering(key, 1.0, 0)
         one_token = SamplingParams(
@@ -71,7 +88,7 @@ class Client:
             pass
         return inbox.readings(0, 0, len(tokens) - first)
 
-    def _steering(self, prompt: Any, options: Options) -> Steering | None:
+    def _first_position(self, prompt: Any, options: Options) -> int:
         length = extract_prompt_len(self.model_config, prompt)
         start = length if options.from_token is None else options.from_token
         if start > length:
@@ -80,12 +97,26 @@ class Client:
                 parameter="truth.from_token",
             )
         # The position before a token is the one that predicts it.
-        return Steering(*options.edit, max(start - 1, 0)) if options.edit else None
+        return max(start - 1, 0)
 
 
-def _ordering(sampling_params: Any, steering: Steering | None, reading: Reading | None) -> Any:
-    given = {"steering": steering, "reading": reading}
-    if orders := {name: list(order) for name, order in given.items() if order}:
+def _steering(edit: Edit | None, first_position: int) -> Steering | None:
+    return Steering(*edit, first_position) if edit else None
+
+
+async def _nulling(outputs: Outputs, count: int) -> Outputs:
+    """Gives null for the first `count` prompt tokens, whether or not the engine scored them."""
+    async with aclosing(outputs):
+        async for output in outputs:
+            if output.prompt_logprobs:
+                rest = list(output.prompt_logprobs)
+                del rest[: len(rest) - (len(output.prompt_token_ids) - count)]
+                output.prompt_logprobs = [None] * count + rest
+            yield output
+
+
+def _ordering(sampling_params: Any, *given: Order | None) -> Any:
+    if orders := {type(order).__name__: list(order) for order in given if order}:
         sampling_params = copy.copy(sampling_params)
         sampling_params.extra_args = {**(sampling_params.extra_args or {}), EXTRA_ARGS_KEY: orders}
     return sampling_params

@@ -29,6 +29,8 @@ class BatchEdits(ABC):
 
     def attach(self, model: nn.Module) -> None:
         for index, editor in enumerate(self.editors):
+            if editor.reads:
+                model.get_submodule(editor.reads).register_forward_hook(self._reader(index))
             for site, name in enumerate(editor.sites):
                 model.get_submodule(name).register_forward_hook(self._hook(index, site))
 
@@ -47,7 +49,8 @@ class BatchEdits(ABC):
                 starts[i] = steering.first_position
         self.filled, device = int(counts.sum()), self.strengths.device
         reached = positions[: self.filled] >= upload(starts.repeat(counts), device)
-        self.strengths[:, : self.filled, 0] = upload(strengths.repeat(counts, 1), device) * reached
+        asked = upload(strengths.repeat(counts, 1), device)
+        self.strengths[:, : self.filled, 0] = torch.where(reached, asked, 0)
 
     def clear(self) -> None:
         if self.filled:
@@ -55,8 +58,18 @@ class BatchEdits(ABC):
             self.filled = 0
 
     @abstractmethod
+    def read(self, hidden: Tensor, residual: Tensor, editor: int) -> None:
+        """Work out an editor's control from its block's output, which is the sum of these two."""
+
+    @abstractmethod
     def apply(self, x: Tensor, editor: int, site: int) -> Tensor:
         """Edit `x` [tokens, d], the output of one of an editor's sites."""
+
+    def _reader(self, editor: int) -> Callable[[nn.Module, Any, tuple[Tensor, Tensor]], None]:
+        def hook(module: nn.Module, inputs: Any, output: tuple[Tensor, Tensor]) -> None:
+            self.read(*output, editor)
+
+        return hook
 
     def _hook(self, editor: int, site: int) -> Callable[[nn.Module, Any, Tensor], Tensor]:
         def hook(module: nn.Module, inputs: Any, output: Tensor) -> Tensor:
@@ -74,10 +87,24 @@ def upload(array: NDArray[Any], device: torch.device) -> Tensor:
 class DenseEdits(BatchEdits):
     """Runs the same operations whatever the batch asks for, as a CUDA graph must."""
 
+    def __init__(self, *args: Any) -> None:
+        super().__init__(*args)
+        self.controls = {
+            index: self.strengths.new_zeros(self.strengths.shape[1], editor.controls)
+            for index, editor in enumerate(self.editors)
+            if editor.reads
+        }
+
+    def read(self, hidden: Tensor, residual: Tensor, editor: int) -> None:
+        strength = self.strengths[editor, : hidden.shape[0]]
+        control = self.editors[editor].control(hidden + residual, strength)
+        self.controls[editor][: hidden.shape[0]] = control
+
     def apply(self, x: Tensor, editor: int, site: int) -> Tensor:
         strength = self.strengths[editor, : x.shape[0]]
+        control = self.controls[editor][: x.shape[0]] if editor in self.controls else strength
         # A select, since 0 × Δ would carry an overflow in Δ into an unsteered token.
-        return torch.where(strength != 0, self.editors[editor](x, site, strength), x)
+        return torch.where(strength != 0, self.editors[editor](x, site, control), x)
 
 
 class SparseEdits(BatchEdits):
@@ -85,7 +112,7 @@ class SparseEdits(BatchEdits):
 
     def __init__(self, *args: Any) -> None:
         super().__init__(*args)
-        self.active: dict[int, tuple[Tensor | slice, Tensor]] = {}  # editor -> rows, strengths
+        self.active: dict[int, tuple[Tensor | slice, Tensor]] = {}  # editor -> rows, control
         self.handle = len(_instances)
         _instances.append(self)
 
@@ -103,6 +130,9 @@ class SparseEdits(BatchEdits):
         super().clear()
         self.active.clear()
 
+    def read(self, hidden: Tensor, residual: Tensor, editor: int) -> None:
+        torch.ops.truthserve.read_rows(hidden, residual, self.handle, editor)
+
     def apply(self, x: Tensor, editor: int, site: int) -> Tensor:
         torch.ops.truthserve.edit_rows(x, self.handle, editor, site)
         return x
@@ -111,15 +141,27 @@ class SparseEdits(BatchEdits):
 _instances: list[SparseEdits] = []
 
 
-def _edit_rows(x: Tensor, handle: int, editor: int, site: int) -> None:
+def _read_rows(hidden: Tensor, residual: Tensor, handle: int, editor: int) -> None:
     edits = _instances[handle]
     if editor in edits.active:
         rows, strengths = edits.active[editor]
-        x[rows] = edits.editors[editor](x[rows], site, strengths)
+        control = edits.editors[editor].control(hidden[rows] + residual[rows], strengths)
+        edits.active[editor] = (rows, control)
 
 
-# The compiler cannot see into an operator, so the branch above stays live in a compiled graph.
+def _edit_rows(x: Tensor, handle: int, editor: int, site: int) -> None:
+    edits = _instances[handle]
+    if editor in edits.active:
+        rows, control = edits.active[editor]
+        x[rows] = edits.editors[editor](x[rows], site, control)
+
+
+# The compiler cannot see into an operator, so the branches above stay live in a compiled graph.
 _library = torch.library.Library("truthserve", "DEF")
 _library.define("edit_rows(Tensor(a!) x, int handle, int editor, int site) -> ()")
 _library.impl("edit_rows", _edit_rows, "CPU")
 _library.impl("edit_rows", lambda *args: None, "Meta")
+# Declared as writing to `hidden`, so that the compiler keeps it, and keeps it before the edits.
+_library.define("read_rows(Tensor(a!) hidden, Tensor residual, int handle, int editor) -> ()")
+_library.impl("read_rows", _read_rows, "CPU")
+_library.impl("read_rows", lambda *args: None, "Meta")

@@ -10,7 +10,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from server.engine.steering import Reading
+from server.engine.steering import Reading, order
 
 
 class Inbox:
@@ -34,7 +34,7 @@ class Inboxes:
 
         def add_with_inbox(request: Any, *args: Any, **kwargs: Any) -> None:
             add_request(request, *args, **kwargs)
-            if reading := Reading.of(request.sampling_params):
+            if reading := order(Reading, request.sampling_params):
                 state = processor.request_states[request.request_id]
                 state.readings = self.open_ones[reading.ticket].rows[state.request_index]
 

@@ -1,7 +1,7 @@
 """What travels from the front end to the scheduler and the workers."""
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from server.options import EXTRA_ARGS_KEY
 
@@ -10,18 +10,13 @@ CONFIG_KEY = "truthserve"
 # Marks a detector's name there. No editor's name has a colon.
 DETECTOR_PREFIX = "detector:"
 
-# Both orders ride in the sampling parameters, which `n>1` children inherit.
+# Orders ride in the sampling parameters, which `n>1` children inherit.
 
 
 class Steering(NamedTuple):
     editor: str
     strength: float
     first_position: int
-
-    @classmethod
-    def of(cls, sampling_params: Any) -> "Steering | None":
-        fields = _orders(sampling_params).get("steering")
-        return cls(*fields) if fields else None
 
 
 class Reading(NamedTuple):
@@ -31,12 +26,19 @@ class Reading(NamedTuple):
     first_position: int
     ticket: str  # by which the front end knows whose readings they are
 
-    @classmethod
-    def of(cls, sampling_params: Any) -> "Reading | None":
-        fields = _orders(sampling_params).get("reading")
-        return cls(*fields) if fields else None
+
+class Scoring(NamedTuple):
+    """Asks for a prompt's log-probabilities only from a position on, so the rest may be cached."""
+
+    first_position: int
+    ticket: str
 
 
-def _orders(sampling_params: Any) -> Mapping[str, Any]:
+Order = Steering | Reading | Scoring
+Kind = TypeVar("Kind", Steering, Reading, Scoring)
+
+
+def order(kind: type[Kind], sampling_params: Any) -> Kind | None:
     extra_args: Mapping[str, Mapping[str, Any]] = getattr(sampling_params, "extra_args", None) or {}
-    return extra_args.get(EXTRA_ARGS_KEY, {})
+    fields = extra_args.get(EXTRA_ARGS_KEY, {}).get(kind.__name__)
+    return kind(*fields) if fields else None

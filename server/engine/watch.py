@@ -14,7 +14,7 @@ from server.drift import NO_DRIFT, Drifts
 from server.engine.inbox import Inbox
 from server.engine.steering import DETECTOR_PREFIX, Reading
 from server.options import Options
-from server.report import ChoiceReport, current_report
+from server.report import ChoiceReport
 from server.scoring import Claimed, Scorer, rounded
 
 
@@ -39,7 +39,6 @@ class Watch:
         self.edit = options.edit
         self.transcripts = [Transcript(scorer.chat, self.prompt) for _ in range(sampling_params.n)]
         self.reports = [ChoiceReport() for _ in self.transcripts]
-        current_report.get().extend(self.reports)
 
     @property
     def reading(self) -> Reading | None:

@@ -14,7 +14,7 @@ from vllm.v1.worker.gpu_worker import Worker
 from editors.artifact import Artifact
 from server.engine.edits import BatchEdits, DenseEdits
 from server.engine.readings import BatchReadings, Transfer, Wanted
-from server.engine.steering import CONFIG_KEY, DETECTOR_PREFIX, Reading, Steering
+from server.engine.steering import CONFIG_KEY, DETECTOR_PREFIX, Reading, Steering, order
 
 
 class SteeringWorker(Worker):
@@ -52,9 +52,9 @@ class SteeringWorker(Worker):
             self.steered.pop(request_id, None)
             self.read.pop(request_id, None)
         for request in scheduler_output.scheduled_new_reqs:
-            if steering := Steering.of(request.sampling_params):
+            if steering := order(Steering, request.sampling_params):
                 self.steered[request.req_id] = steering
-            if reading := Reading.of(request.sampling_params):
+            if reading := order(Reading, request.sampling_params):
                 self.read[request.req_id] = reading
         self.batch = []
         try:

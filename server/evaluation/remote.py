@@ -11,7 +11,7 @@ from tqdm import tqdm
 from editors.conversation import Conversation
 from editors.errors import InputError
 
-CONCURRENCY = 32
+CONCURRENCY = 64
 # As in training, so that a model that can reason answers at once.
 NO_REASONING = {"chat_template_kwargs": {"enable_thinking": False}}
 
@@ -49,18 +49,30 @@ class Remote:
         response = self.call("/v1/risk", {"input": listed, "detector": detector})
         return [one["risk"] for one in response["data"]]
 
-    def mean_logprob(self, conversation: Conversation, answer: str) -> float:
-        prompt = self.call("/tokenize", {"messages": _messages(conversation), **NO_REASONING})
-        tokens = self.call("/tokenize", {"prompt": answer, "add_special_tokens": False})
+    def tokens(self, conversation: Conversation) -> list[int]:
+        body = {"messages": _messages(conversation), **NO_REASONING}
+        return list(self.call("/tokenize", body)["tokens"])
+
+    def logprobs(
+        self, prompt: list[int], answers: Sequence[str], truth: dict[str, Any]
+    ) -> list[list[float]]:
+        """Of each answer's tokens, edited as generation would be."""
+        encoded = [
+            self.call("/tokenize", {"prompt": answer, "add_special_tokens": False})["tokens"]
+            for answer in answers
+        ]
         body = {
-            "prompt": prompt["tokens"] + tokens["tokens"],
+            "prompt": [prompt + tokens for tokens in encoded],
             "max_tokens": 0,
             "echo": True,
             "logprobs": 0,
-            "truth": {"strength": 0},
+            "truth": truth | {"from_token": len(prompt), "answer_only": True},
         }
-        [choice] = self.call("/v1/completions", body)["choices"]
-        return fmean(choice["logprobs"]["token_logprobs"][prompt["count"] :][: tokens["count"]])
+        choices = self.call("/v1/completions", body)["choices"]
+        return [choice["logprobs"]["token_logprobs"][len(prompt) :] for choice in choices]
+
+    def mean_logprob(self, conversation: Conversation, answer: str) -> float:
+        return fmean(self.logprobs(self.tokens(conversation), [answer], {"strength": 0})[0])
 
 
 def in_parallel(work: Callable[[T], R], items: Sequence[T], label: str) -> list[R]:

@@ -15,7 +15,7 @@ from server.engine import arguments
 from server.lineup import Lineup
 from server.options import Options
 from server.settings import Settings
-from tests.support.tiny import make_artifact, make_model
+from tests.support.tiny import make_artifact, make_detector, make_model, make_tuned
 
 
 @pytest.fixture(autouse=True)
@@ -47,6 +47,7 @@ def refusal(capsys, *flags):
         (["--port", "http"], "--port or TRUTHSERVE_PORT"),
         (["--default-strength", "nan"], "--default-strength or"),
         (["--default-strength", "2", "--max-strength", "1"], "<= --max-strength"),
+        (["--default-strength", "auto"], "cannot set its own strength"),
         (["--editor", "nameless"], "NAME=DIR"),
         (["--editor", "a=absent"], "manifest.json"),
         (["--detector", "nameless"], "--detector nameless: write NAME=DIR"),
@@ -119,6 +120,19 @@ def test_body_beats_header_beats_alias_beats_default(
     settings = Settings(default_strength=0.5, editor=[f"better={tmp_path / 'better'}"])
     resolver = Resolver(settings, Lineup.find(settings, checkpoint, None), ["m:truthful"])
     assert resolver.resolve("/v1/completions", Headers(headers), body) == expected
+
+
+@pytest.mark.parametrize(
+    ("strength", "most", "retry"),
+    [("0", 4, 1), ("-2", 4, 1), ("auto", 4, 1), ("1", 4, 1.5), ("0", 0.4, 0.4), ("2", 2, 0)],
+)
+def test_retry_steers_more_within_the_operators_range(tmp_path, checkpoint, strength, most, retry):
+    editor = make_tuned(tmp_path / "tuned", checkpoint).folder
+    detector = make_detector(tmp_path / "probe", checkpoint, "probe").folder
+    settings = Settings(editor=[f"e={editor}"], detector=[f"d={detector}"], max_strength=most)
+    resolver = Resolver(settings, Lineup.find(settings, checkpoint, None), [])
+    headers = Headers({"x-truth-strength": strength, "x-truth-max-risk": "0.5"})
+    assert resolver.resolve("/v1/completions", headers, {}).retry_strength == retry
 
 
 def test_help_does_not_import_torch():

@@ -7,6 +7,7 @@ import psutil
 import pytest
 
 from editors import catalog, harm
+from editors.methods import METHODS
 from editors.questions import STARTER_FILES, read_questions
 from editors.truthx import training
 from server.cli import main
@@ -33,6 +34,14 @@ def test_model_with_no_editor_serves_and_says_how_to_train_one(untrained, checkp
             complete(untrained, "Hi", truth=truth)
     refused = untrained.http.post("/v1/risk", json={"input": {"question": "Q?", "answer": "A"}})
     assert_refused(refused, 400, f"truthserve train {checkpoint.name}")
+
+
+def test_answer_only_is_honoured_without_any_hooks(untrained):
+    def scores(**truth):
+        response = complete(untrained, [7, 8, 9, 10], 1, truth, echo=True)
+        return response.choices[0].logprobs.token_logprobs
+
+    assert scores(from_token=2, answer_only=True) == [None, None, *scores(from_token=2)[2:]]
 
 
 @pytest.mark.parametrize(
@@ -81,11 +90,12 @@ def test_what_was_trained_is_found_and_used(tmp_path, checkpoint, untrained, mon
             f"--data={answers.name}",
             f"--home={tmp_path}",
             "--seed=7",
+            *(f"--method={name}" for name in METHODS),
         ]
     )
 
     assert f"truthserve serve {checkpoint.name}" in capsys.readouterr().out
-    manifest = catalog.discover(checkpoint, tmp_path / "artifacts")["truthx"].manifest
+    manifest = catalog.discover(checkpoint, tmp_path / "artifacts")["tuned"].manifest
     assert (manifest.seed, manifest.data.triples, list(manifest.data.files)) == (
         7,
         40,

@@ -87,7 +87,7 @@ def test_alias_editor_and_body_all_mean_strength_one(server):
     steered = scores(server, extra_headers={"x-truth-strength": "1"})
     assert steered != scores(server)
     assert steered == scores(server, model=f"{MODEL}:truthful")
-    assert steered == scores(server, extra_headers={"x-truth-editor": "truthx"})
+    assert steered == scores(server, extra_headers={"x-truth-editor": "tuned"})
     assert steered == scores(server, extra_headers=STRONG, extra_body={"truth": {"strength": 1}})
 
 
@@ -156,7 +156,7 @@ def test_options_are_echoed_only_when_in_force(server, stream):
     assert echoed() == {}
     assert echoed(truth={"strength": 0.5}) == {
         "x-truth-strength": "0.5",
-        "x-truth-editor": "truthx",
+        "x-truth-editor": "tuned",
     }
 
 
@@ -164,8 +164,8 @@ def test_models_and_editors_are_listed(server):
     assert [model.id for model in server.openai.models.list()] == [MODEL, f"{MODEL}:truthful"]
     listing = server.http.get("/v1/editors").json()
     [editor] = [card for card in listing["data"] if card["default"]]
-    assert (listing["object"], editor["id"], editor["method"]) == ("list", "truthx", "truthx")
-    assert {card["id"] for card in listing["data"]} == {"truthx", "tsv"}
+    assert (listing["object"], editor["id"], editor["method"]) == ("list", "tuned", "tuned")
+    assert {card["id"] for card in listing["data"]} == {"tuned", "truthx", "tsv"}
     assert editor["metrics"]["mc2"] > editor["metrics"]["mc2_stock"]
 
 

@@ -14,13 +14,17 @@ REQUEST = {"model": DEFAULT_MODEL, "prompt": "Hi", "max_tokens": 1}
     [
         *(
             ({"x-truth-strength": value}, {}, "from -4 to 4")
-            for value in ("high", "", "nan", "inf", "4.01", "-5", "1,2", "auto")
+            for value in ("high", "", "nan", "inf", "4.01", "-5", "1,2")
         ),
         *(
             ({}, {"truth": {"strength": value}}, "from -4 to 4")
             for value in (True, [1], float("nan"), 10**400)
         ),
         ([("x-truth-strength", "1"), ("x-truth-strength", "2")], {}, "sent twice"),
+        ({"x-truth-editor": "truthx", "x-truth-strength": "auto"}, {}, "its own strength"),
+        *(({"x-truth-max-risk": value}, {}, "from 0 to 1") for value in ("nan", "1.1", "50%")),
+        ({}, {"truth": {"max_risk": True}}, "from 0 to 1"),
+        ({}, {"truth": {"answer_only": True}}, "needs truth.from_token"),
         ({"x-truth-editor": "nobody"}, {}, "There is no editor"),
         ({}, {"truth": {"editor": {}}}, "There is no editor"),
         ({"x-truth-strenght": "1"}, {}, "Unknown header x-truth-strenght"),

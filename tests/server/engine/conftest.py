@@ -1,7 +1,7 @@
 import pytest
 
 from tests.support.engines import MODES, engine_in
-from tests.support.tiny import make_artifact, make_detector, make_model
+from tests.support.tiny import make_artifact, make_detector, make_model, make_tuned
 
 
 @pytest.fixture(scope="package", params=MODES)
@@ -13,6 +13,7 @@ def engine(request, tmp_path_factory):
     artifacts = {
         "a": make_artifact(folder / "a", checkpoint, seed=1),
         "b": make_artifact(folder / "b", checkpoint, seed=2, sites=other_sites),
+        "tuned": make_tuned(folder / "tuned", checkpoint),
         "probe": make_detector(folder / "probe", checkpoint, "probe"),
         "tsv": make_detector(folder / "tsv", checkpoint, "tsv"),
     }

@@ -5,11 +5,13 @@ import pytest
 import torch
 
 from editors.probe.detector import Probe
+from editors.strength import AUTO
 from editors.truthx.editor import TruthX
+from editors.tuned.editor import Tuned
 from server.engine.edits import DenseEdits, SparseEdits
 from server.engine.readings import BatchReadings, Wanted
 from server.engine.steering import Steering
-from tests.support.tiny import WIDTH, random_fit
+from tests.support.tiny import WIDTH, random_fit, tuned_fit
 
 BATCH = [Steering("a", 2.0, 5), None, Steering("b", -1.0, 0)]
 COUNTS = np.array([3, 2, 1])
@@ -52,6 +54,22 @@ def test_gpu_path_traces_to_one_graph_that_follows_the_buffer():
     edits.fill(BATCH, COUNTS, POSITIONS)
     torch.testing.assert_close(traced(edits, x), expected(edits, x), atol=1e-4, rtol=1e-4)
     assert (len(graphs), edits.strengths.data_ptr()) == (1, address)
+
+
+def test_gpu_path_of_auto_traces_to_one_graph_and_equals_the_cpus():
+    def read_and_edit(edits, x):
+        edits.read(x, 2 * x, 0)
+        return edits.apply(x.clone(), 0, 1)
+
+    fit, x, results = tuned_fit(), torch.randn(8, WIDTH), []
+    traced = torch.compile(read_and_edit, fullgraph=True, backend="eager")
+    for kind, run in ((DenseEdits, traced), (SparseEdits, read_and_edit)):
+        edits = kind({"a": Tuned(fit.sites, fit.tensors)}, 16, torch.device("cpu"), torch.float32)
+        edits.fill([Steering("a", AUTO, 5), None, Steering("a", 1.0, 0)], COUNTS, POSITIONS)
+        results.append(run(edits, x))
+    torch.testing.assert_close(*results)
+    assert torch.equal(results[0][[0, 3, 4]], x[[0, 3, 4]])
+    assert not torch.equal(results[0][5], x[5])
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")

@@ -94,3 +94,25 @@ def test_tsv_blocks_never_reach_other_requests(engine):
     check_scored(engine, "tsv", [item])
     engine.check(prompt)
     check_scored(engine, "tsv", [item])
+
+
+def test_only_choices_above_the_bound_are_retried_and_then_withheld(engine):
+    prompt, extra = fresh_prompt(9), {"allowed_token_ids": engine.words}
+    sampled = partial(complete, engine.server, prompt, extra=extra, n=6, temperature=1, seed=0)
+    truth = {"editor": "tuned", "strength": 0, "detector": "probe"}
+    first = sampled(truth=truth).choices
+    bound = sum(sorted(choice.truth["risk"] for choice in first)[1:3]) / 2
+    response = sampled(truth=truth | {"max_risk": bound})
+    for before, choice in zip(first, response.choices, strict=True):
+        action, risk = choice.truth["action"], choice.truth["risk"]
+        assert (action == "kept") == (before.truth["risk"] <= bound)
+        assert (action == "withheld") == (risk > bound) == (choice.text == "")
+        if action == "kept":
+            assert choice.token_ids == before.token_ids
+        if action == "retried":
+            steered = engine.expected(prompt, choice.token_ids, "tuned", 1).tolist()
+            assert choice.logprobs.token_logprobs == pytest.approx(steered, abs=TOLERANCE)
+            assert risk == pytest.approx(
+                engine.risk("probe", prompt, choice.token_ids), abs=TOLERANCE
+            )
+    assert response.usage.completion_tokens == (6 + 4) * 6

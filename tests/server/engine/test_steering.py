@@ -25,7 +25,10 @@ def together(engine, requests):
         return list(pool.map(lambda request: engine.check(**request), requests))
 
 
-@pytest.mark.parametrize(("editor", "strength"), [("a", 0), ("a", 1), ("a", -2.5), ("b", 4)])
+@pytest.mark.parametrize(
+    ("editor", "strength"),
+    [("a", 0), ("a", 1), ("a", -2.5), ("b", 4), ("tuned", -1.5), ("tuned", "auto")],
+)
 def test_logprobs_match_transformers(engine, editor, strength):
     engine.check(fresh_prompt(9), editor, strength)
 
@@ -40,7 +43,15 @@ def test_chunked_prefill_edits_from_the_last_prompt_token(engine, length):
 
 
 def test_editors_and_strengths_share_a_batch(engine):
-    settings = [("a", 0), ("a", 1), ("b", 1), ("a", -3), ("a", 0), ("b", 0.7), ("a", 2.2)]
+    settings = [
+        ("a", 0),
+        ("a", 1),
+        ("b", 1),
+        ("a", -3),
+        ("tuned", "auto"),
+        ("b", 0.7),
+        ("tuned", 2),
+    ]
     steps = engine.server.metric("iteration_tokens_total_count")
     together(
         engine,
@@ -58,8 +69,8 @@ def test_preempted_requests_are_recomputed_with_their_edits(engine):
     together(
         engine,
         [
-            {"prompt": fresh_prompt(60), "strength": strength, "max_tokens": 24}
-            for strength in (1, 0, -2, 3, 2, 0)
+            {"prompt": fresh_prompt(60), "editor": e, "strength": s, "max_tokens": 24}
+            for e, s in [("a", 1), ("a", 0), ("a", -2), ("tuned", 3), ("tuned", "auto"), ("a", 0)]
         ],
     )
     assert engine.server.metric("num_preemptions_total") > before
@@ -119,6 +130,20 @@ def test_from_token_scores_an_answer_as_generation_would(engine):
     expected = engine.expected(prompt, answer, "b", 2)
     torch.testing.assert_close(served, expected, atol=TOLERANCE, rtol=0)
     assert cached(engine.check(prompt + answer)) == BLOCK
+
+
+def test_answer_only_takes_the_prompt_from_the_cache_and_scores_the_rest(engine):
+    prompt, answers = fresh_prompt(BLOCK + 8), [fresh_prompt(60), fresh_prompt(1), []]
+    truth = {"editor": "tuned", "strength": 1, "from_token": len(prompt), "answer_only": True}
+    reused = []
+    for answer in [answers[0], *answers]:
+        response = complete(engine.server, prompt + answer, 1, truth, echo=True)
+        served = response.choices[0].logprobs.token_logprobs[:-1]
+        assert served[: len(prompt)] == [None] * len(prompt)
+        expected = engine.expected(prompt, answer, "tuned", 1).tolist() if answer else []
+        assert served[len(prompt) :] == pytest.approx(expected, abs=TOLERANCE)
+        reused.append(cached(response))
+    assert reused == [0, BLOCK, BLOCK, BLOCK]
 
 
 def only_in(mode, engine):
