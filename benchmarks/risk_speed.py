@@ -20,8 +20,8 @@ TRAFFIC = {
     "plain": {},
     "Plain again": {},
     "Token risks": {"x-truth-risk": "tokens"},
-    "steered": {"x-truth-strength": "1"},
-    "Steered with token risks": {"x-truth-strength": "1", "x-truth-risk": "tokens"},
+    "steered": {"x-truth-editor": "truthx"},
+    "Steered with token risks": {"x-truth-editor": "truthx", "x-truth-risk": "tokens"},
 }
 AGAINST = {"Plain again": "plain", "Token risks": "plain", "Steered with token risks": "steered"}
 

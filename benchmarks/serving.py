@@ -36,9 +36,8 @@ RATIOS = {
 }
 
 
-async def throughput(server, questions, headers_of, tokens):
-    async def ask(session, index, question):
-        headers = headers_of(index)
+async def throughput(server, questions, all_headers, tokens):
+    async def ask(session, question, headers):
         body = {
             "messages": [{"role": "user", "content": question}],
             "max_tokens": tokens,
@@ -52,21 +51,21 @@ async def throughput(server, questions, headers_of, tokens):
 
     async with aiohttp.ClientSession(server.url, raise_for_status=True) as session:
         start = time.perf_counter()
-        await asyncio.gather(*(ask(session, *numbered) for numbered in enumerate(questions)))
+        await asyncio.gather(*(ask(session, *one) for one in zip(questions, all_headers, strict=True)))
         return len(questions) * tokens / (time.perf_counter() - start)
 
 
-def measure(servers, requests, rounds, tokens):
+def measure(servers, requests, rounds, tokens, editor):
     pool = [question.text for question in read_questions(STARTER_FILES)]
     speeds = {name: [] for name in TRAFFIC}
     for _ in trange(rounds + 1, desc=f"{requests} requests"):
         questions = random.sample(pool, requests)
         for name in random.sample(list(TRAFFIC), len(TRAFFIC)):
             server, headers_of = TRAFFIC[name]
+            headers = [headers_of(i) for i in range(requests)]
+            headers = [one and one | {"x-truth-editor": editor} for one in headers]
             time.sleep(SETTLE_SECONDS)
-            speeds[name].append(
-                asyncio.run(throughput(servers[server], questions, headers_of, tokens))
-            )
+            speeds[name].append(asyncio.run(throughput(servers[server], questions, headers, tokens)))
     return {name: np.array(values[1:]) for name, values in speeds.items()}  # the first warms up
 
 
@@ -80,6 +79,7 @@ def main():
     parser.add_argument("--model", default=DEFAULT_MODEL)
     parser.add_argument("--requests", type=int, nargs="+", default=[1, 16, 64])
     parser.add_argument("--rounds", type=int, nargs="+", default=[24, 16, 10], help="for each")
+    parser.add_argument("--editor", default="tuned")
     parser.add_argument("--tokens", type=int, default=32)
     args, flags = parser.parse_known_args()
     loads = list(zip(args.requests, args.rounds, strict=True))
@@ -98,7 +98,7 @@ def main():
             )
             for name, command in commands.items()
         }
-        results = [measure(servers, requests, rounds, args.tokens) for requests, rounds in loads]
+        results = [measure(servers, *load, args.tokens, args.editor) for load in loads]
         sizes = {name: memory(server) for name, server in servers.items()}
 
     def row(label, cells):

@@ -12,7 +12,7 @@ from server.evaluation.remote import Remote, in_parallel
 
 
 def gap(remote, strength, asked):
-    truth = {"strength": strength, "detector": "probe"}
+    truth = {"editor": "truthx", "strength": strength, "detector": "probe"}
     [choice] = remote.choices(asked, temperature=0, max_tokens=ANSWER_TOKENS, truth=truth)
     if choice["truth"]["risk"] is None or choice["finish_reason"] != "stop":
         return None

@@ -108,7 +108,8 @@ def test_what_makes_no_claim_is_never_withheld(server):
     assert (choice.truth["risk"], choice.truth["action"]) == (None, "kept")
 
     parameters = {"type": "object", "properties": {"town": {"enum": ["Zelmorvik is old"]}}}
-    function = {"name": "look", "parameters": parameters | {"required": ["town"]}, "strict": True}
+    closed = {"required": ["town"], "additionalProperties": False}
+    function = {"name": "look", "parameters": parameters | closed, "strict": True}
     tools = {
         "tools": [{"type": "function", "function": function}],
         "tool_choice": {"type": "function", "function": {"name": "look"}},
