@@ -242,13 +242,14 @@ class FrozenModel:
         running = answers
         for _ in range(max_tokens):
             with self._editing(editor, _newest_token):
-                tokens = self.model(
+                states = self.model.model(
                     tokens,
                     attention_mask=real,
                     position_ids=(real.cumsum(1) - 1).clamp(min=0)[:, -tokens.shape[1] :],
                     past_key_values=cache,
-                    logits_to_keep=1,
-                ).logits.argmax(-1)
+                ).last_hidden_state
+            # Given a 3-D slice, as by `logits_to_keep`, torch copies the head once for each row.
+            tokens = self.model.lm_head(states[:, -1]).argmax(-1, keepdim=True)
             chosen = tokens[:, 0].tolist()
             rows = [row for row, token in enumerate(chosen) if token not in self.stop_tokens]
             if not rows:
