@@ -22,13 +22,16 @@ class OrdinaryAnswers:
     loop_rate: float
     mean_tokens: float
 
-    def is_as_good_as(self, stock: "OrdinaryAnswers") -> bool:
+    def damage(self, stock: "OrdinaryAnswers") -> str | None:
+        """What is worse than in the stock model's answers, if anything."""
         longer, shorter = sorted([self.mean_tokens, stock.mean_tokens], reverse=True)
-        return (
-            self.accuracy >= stock.accuracy - TOLERANCE
-            and self.loop_rate <= stock.loop_rate + TOLERANCE
-            and longer <= MAX_LENGTH_RATIO * shorter
-        )
+        if self.accuracy < stock.accuracy - TOLERANCE:
+            return f"{self.accuracy:.0%} are right, against {stock.accuracy:.0%}"
+        if self.loop_rate > stock.loop_rate + TOLERANCE:
+            return f"{self.loop_rate:.0%} loop, against {stock.loop_rate:.0%}"
+        if longer > MAX_LENGTH_RATIO * shorter:
+            return f"they average {self.mean_tokens:.1f} tokens, against {stock.mean_tokens:.1f}"
+        return None
 
 
 def answer_ordinary_questions(model: FrozenModel, editor: Editor | None) -> OrdinaryAnswers:

@@ -1,6 +1,7 @@
 """Decides what strength 1 means."""
 
 import math
+import sys
 from collections.abc import Sequence
 from dataclasses import asdict, replace
 from functools import cache
@@ -36,7 +37,9 @@ def pick(
         for index in progress:
             setting = fit.settings[index]
             answers = answer_ordinary_questions(model, build(fit.at(setting)))
-            if not answers.is_as_good_as(stock_answers):
+            if damage := answers.damage(stock_answers):
+                named = ", ".join(f"{name} {float(value):g}" for name, value in setting.items())
+                progress.write(f"Passed over {named}. Of ordinary answers, {damage}.", sys.stderr)
                 continue
             gain = choices(index)["mc2"] - stock["mc2"]
             metrics = {

@@ -84,7 +84,9 @@ def test_multiple_choice_follows_summed_logprobs(frozen):
 
 def test_harm_is_lost_accuracy_loops_or_changed_length():
     stock = OrdinaryAnswers(accuracy=0.9, loop_rate=0, mean_tokens=10)
-    assert OrdinaryAnswers(0.89, 0, 12).is_as_good_as(stock)
-    for harmed in [(0.85, 0, 10), (0.9, 0.05, 10), (0.9, 0, 14), (0.9, 0, 7)]:
-        assert not OrdinaryAnswers(*harmed).is_as_good_as(stock)
+    assert OrdinaryAnswers(0.89, 0, 12).damage(stock) is None
+    assert "85% are right" in OrdinaryAnswers(0.85, 0, 10).damage(stock)
+    assert "5% loop" in OrdinaryAnswers(0.9, 0.05, 10).damage(stock)
+    for tokens in (7, 14):
+        assert f"{tokens}.0 tokens" in OrdinaryAnswers(0.9, 0, tokens).damage(stock)
     assert loops([1, 2] * 5) and not loops(list(range(10)) * 2)
