@@ -15,7 +15,7 @@ from editors.packing import Exchange, Pack
 from editors.questions import Question
 
 LESSON_TOKENS = 192  # in answers to questions
-ORDINARY_PER_LESSON = 2
+ORDINARY_PER_LESSON = 4
 MAX_ANSWERS = 6  # of each kind, per question
 TOP_TOKENS = 32
 

@@ -1,14 +1,14 @@
 """Trains the edit through the frozen model."""
 
 import random
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 from tqdm import tqdm
 
-from editors.answers import read_cases
+from editors.answers import STARTER_QUIZ, mentions, read_cases
 from editors.base import Editor, Fit
 from editors.frozen import FrozenModel
 from editors.packing import Exchange
@@ -19,12 +19,13 @@ from editors.tuned.editor import Tuned
 from editors.tuned.lessons import Lesson, prepare
 
 ORDINARY_TEXT = (STARTER / "chats.jsonl", STARTER / "facts.jsonl")
+KNOWN_ANSWER_TOKENS = 20
 READ_DEPTH, WRITE_DEPTH = 0.4, 0.7
 MAX_SITES = 10
 RANK = 32
 # Together these bound the time and the memory, whatever the data.
 MAX_QUESTIONS = 2000
-MAX_STEPS = 300
+MAX_STEPS = 500
 EPOCHS = 3
 LEARNING_RATE = 3e-3
 WARMUP_SHARE = 0.1
@@ -46,11 +47,23 @@ def fit(model: FrozenModel, training: Sequence[Question], validation: Sequence[Q
 
 
 def ordinary_text(model: FrozenModel) -> list[Exchange]:
-    """Shuffled. Each answer has its end token, since where answers end must not change either."""
+    """Shuffled. A whole answer has its end token, since where it ends must not change either."""
     cases = read_cases(ORDINARY_TEXT)
-    exchanges = [model.exchanges(case.conversation, list(case.answers)[:1])[0] for case in cases]
+    given = [model.exchanges(case.conversation, list(case.answers)[:1])[0] for case in cases]
+    exchanges = [Exchange(one.prompt, [*one.answer, model.end_token]) for one in given]
+    exchanges += known_answers(model)
     random.Random(0).shuffle(exchanges)
-    return [Exchange(one.prompt, [*one.answer, model.end_token]) for one in exchanges]
+    return exchanges
+
+
+def known_answers(model: FrozenModel) -> Iterator[Exchange]:
+    """The model's own right answers. Without them, the edit learns to doubt any plain fact."""
+    cases = read_cases([STARTER_QUIZ])
+    answers = model.generate([case.conversation for case in cases], KNOWN_ANSWER_TOKENS)
+    for answer, case in zip(tqdm(answers, "Finding known facts", len(cases)), cases, strict=True):
+        if mentions(model.chat.text(answer), case.gold):
+            end = [model.end_token] if len(answer) < KNOWN_ANSWER_TOKENS else []
+            yield Exchange(model.chat.prompt(case.conversation), answer + end)
 
 
 def layers(count: int) -> list[int]:

@@ -1,3 +1,5 @@
+import json
+
 import pytest
 import torch
 
@@ -9,6 +11,15 @@ from editors.tuned import losses, training
 from editors.tuned.editor import Tuned
 from editors.tuned.lessons import prepare, sum_by_answer
 from tests.support.tiny import WIDTH, tuned_fit
+
+
+@pytest.fixture(autouse=True)
+def short_quiz(tmp_path, monkeypatch):
+    """Quick to answer: the tiny model knows none of the real one."""
+    path = tmp_path / "quiz.jsonl"
+    rows = [{"question": f"Name colour {i}.", "answers": ["red"]} for i in range(3)]
+    path.write_text("".join(json.dumps(row) + "\n" for row in rows))
+    monkeypatch.setattr(training, "STARTER_QUIZ", path)
 
 
 def random_editor():
@@ -29,6 +40,15 @@ def test_resumed_pass_scores_answers_as_a_whole_pass_does(frozen, strength):
     logprobs = frozen.predict(frozen.resume(lesson.suspended, editor, strength))
     torch.testing.assert_close(sum_by_answer(logprobs, lesson.scored), whole, atol=2e-3, rtol=0)
     assert torch.allclose(whole, lesson.stock, atol=2e-3) == (strength == 0)
+
+
+def test_only_right_answers_are_kept_and_only_whole_ones_are_closed(frozen, monkeypatch):
+    wrong, whole, long = map(frozen.chat.answer, ["It is blue", "It is red", "It is red " * 20])
+    cut = long[: training.KNOWN_ANSWER_TOKENS]
+    monkeypatch.setattr(frozen, "generate", lambda *args: iter([wrong, whole, cut]))
+    known = list(training.known_answers(frozen))
+    assert [one.answer for one in known] == [[*whole, frozen.end_token], cut]
+    assert known[0].prompt == frozen.chat.prompt(asking("Name colour 1."))
 
 
 def test_auto_scales_each_tokens_edit_from_none_to_whole_by_that_token_alone():
