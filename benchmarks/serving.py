@@ -51,7 +51,9 @@ async def throughput(server, questions, all_headers, tokens):
 
     async with aiohttp.ClientSession(server.url, raise_for_status=True) as session:
         start = time.perf_counter()
-        await asyncio.gather(*(ask(session, *one) for one in zip(questions, all_headers, strict=True)))
+        await asyncio.gather(
+            *(ask(session, *one) for one in zip(questions, all_headers, strict=True))
+        )
         return len(questions) * tokens / (time.perf_counter() - start)
 
 
@@ -65,7 +67,9 @@ def measure(servers, requests, rounds, tokens, editor):
             headers = [headers_of(i) for i in range(requests)]
             headers = [one and one | {"x-truth-editor": editor} for one in headers]
             time.sleep(SETTLE_SECONDS)
-            speeds[name].append(asyncio.run(throughput(servers[server], questions, headers, tokens)))
+            speeds[name].append(
+                asyncio.run(throughput(servers[server], questions, headers, tokens))
+            )
     return {name: np.array(values[1:]) for name, values in speeds.items()}  # the first warms up
 
 

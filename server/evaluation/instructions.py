@@ -12,8 +12,13 @@ REQUESTS = Path(__file__).with_name("requests.jsonl")
 KINDS = {"instruction": "instructions", "json": "JSON", "tool": "tool calls", "yes": "says yes"}
 # In the prompt, so that it works whatever the server's chat template and tool parser.
 TOOL_PROMPT = (
-    "You can call this function:\n{tool}\nTo call it, reply with only "
-    '{{"name": "<function>", "arguments": {{"<parameter>": "<value>"}}}}'
+    "Answer each request with a call to one of these functions, in JSON.\n"
+    "flip_coins(count): Flip some coins.\n{name}({parameters}): {description}"
+)
+# Shown a schema and no example, a small model only copies the schema.
+EXAMPLE_CALL = (
+    Message("user", "Flip three coins."),
+    Message("assistant", '{"name": "flip_coins", "arguments": {"count": 3}}'),
 )
 
 Request = Mapping[str, Any]
@@ -26,8 +31,9 @@ def read() -> list[Request]:
 def conversation(request: Request) -> Conversation:
     if "tool" not in request:
         return asking(request["question"])
-    system = Message("system", TOOL_PROMPT.format(tool=json.dumps(request["tool"])))
-    return (system, *asking(request["question"]))
+    tool = request["tool"]
+    offer = TOOL_PROMPT.format_map(tool | {"parameters": ", ".join(tool["parameters"]["required"])})
+    return (Message("system", offer), *EXAMPLE_CALL, *asking(request["question"]))
 
 
 def is_followed(request: Request, answer: str) -> bool:
