@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from torch import nn
+from torch import Generator, nn
 from vllm.model_executor.layers.utils import dispatch_cpu_unquantized_gemm
 from vllm.v1.worker.cpu_worker import CPUWorker
 
@@ -21,8 +21,31 @@ class PackedEdits(SparseEdits):
                 _pack(layer)
 
 
+class SpareGenerator(Generator):
+    """Takes the draw that vLLM discards after a chunk of a seeded prompt. vLLM then rewinds the
+    generator by its offset, which a CPU's does not have, and the error would end the engine."""
+
+    def get_offset(self) -> int:
+        return 0
+
+    def set_offset(self, offset: int) -> Generator:
+        return self
+
+
 class CpuSteeringWorker(SteeringWorker, CPUWorker):
     edits_class: type[BatchEdits] = PackedEdits
+
+    def sample_tokens(self, *args: Any, **kwargs: Any) -> Any:
+        if self.use_v2_model_runner:
+            return super().sample_tokens(*args, **kwargs)
+        runner: Any = self.model_runner
+        generators, discarded = runner.input_batch.generators, runner.discard_request_mask.np
+        resting = {row: generator for row, generator in generators.items() if discarded[row]}
+        generators.update({row: SpareGenerator() for row in resting})
+        try:
+            return super().sample_tokens(*args, **kwargs)
+        finally:
+            generators.update(resting)
 
 
 def _pack(layer: Any) -> None:

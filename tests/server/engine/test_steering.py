@@ -42,6 +42,15 @@ def test_chunked_prefill_edits_from_the_last_prompt_token(engine, length):
     engine.check(fresh_prompt(length), strength=2)
 
 
+def test_seeded_answer_is_the_same_whether_or_not_its_prompt_is_read_in_chunks(engine):
+    prompt, extra = fresh_prompt(130), {"allowed_token_ids": engine.words}
+    chunked, from_cache = (
+        complete(engine.server, prompt, extra=extra, temperature=1, seed=0) for _ in range(2)
+    )
+    assert cached(chunked) == 0 < cached(from_cache)
+    assert chunked.choices[0].token_ids == from_cache.choices[0].token_ids
+
+
 def test_editors_and_strengths_share_a_batch(engine):
     settings = [
         ("a", 0),
