@@ -67,6 +67,16 @@ def beliefs(
     return [found[seq] for seq in seqs if seq in found]
 
 
+def dependents(db: Database, belief: int, paging: Paging) -> Page[Belief]:
+    after = locate(db, paging.after, field="after").seq if paging.after else 0
+    rows = db.execute(
+        "select target from links where source = ? and target > ? order by target limit ?",
+        [belief, after, paging.limit + 1],
+    )
+    seqs = [seq for (seq,) in rows]
+    return Page[Belief](data=beliefs(db, seqs[: paging.limit]), has_more=len(seqs) > paging.limit)
+
+
 def history(db: Database, belief: int, paging: Paging) -> Page[Event]:
     after = (paging.after or "0").removeprefix("event_")
     if not (after.isascii() and after.isdecimal() and len(after) < 19):

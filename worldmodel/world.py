@@ -168,6 +168,11 @@ class World:
         with self.store.reading() as db:
             return views.history(db, views.locate(db, id_).seq, Paging(**paging))
 
+    def dependents(self, id_: str, **paging: Any) -> Page[Belief]:
+        """The beliefs that it moves directly, oldest first. Takes `limit` and `after`."""
+        with self.store.reading() as db:
+            return views.dependents(db, views.locate(db, id_).seq, Paging(**paging))
+
     def namespaces(self) -> list[Namespace]:
         with self.store.reading() as db:
             return namespaces.counted(db)

@@ -31,7 +31,7 @@ class Batch(Strict):
     beliefs: list[NewBelief] = Field(max_length=MAX_BATCH)
 
 
-class HistoryQuery(Paging):
+class PageQuery(Paging):
     namespace: NamespaceName | None = None
 
 
@@ -118,10 +118,16 @@ def router(beliefs: Beliefs) -> APIRouter:
         return await read(lambda world: world.proof(id, depth))
 
     @routes.get("/beliefs/{id}/history")
-    async def get_history(id: str, query: Annotated[HistoryQuery, InQuery()]) -> Page[Event]:
+    async def get_history(id: str, query: Annotated[PageQuery, InQuery()]) -> Page[Event]:
         """Every change with its cause, oldest first."""
         await within(id, query.namespace)
         return await read(lambda world: world.history(id, limit=query.limit, after=query.after))
+
+    @routes.get("/beliefs/{id}/dependents")
+    async def list_dependents(id: str, query: Annotated[PageQuery, InQuery()]) -> Page[Belief]:
+        """The beliefs that it moves directly, oldest first."""
+        await within(id, query.namespace)
+        return await read(lambda world: world.dependents(id, limit=query.limit, after=query.after))
 
     @routes.get("/namespaces")
     async def list_namespaces() -> Page[Namespace]:

@@ -19,6 +19,19 @@ def test_named_assumption_carries_a_fall_down_a_chain_with_no_model_call(world):
     assert world.proof(chain[2].id, depth=1).steps[1].proof.steps[1].proof is None
 
 
+def test_dependents_are_those_that_it_moves_directly_a_page_at_a_time(world):
+    sunny = world.believe("sunny", prior=0.9)
+    picnic, hike = (world.believe(one, assumptions=[sunny.id]) for one in ("picnic", "hike"))
+    world.believe("sandwiches", assumptions=[picnic.id])
+    first = world.dependents(sunny.id, limit=1)
+    assert ([one.id for one in first.data], first.has_more) == ([picnic.id], True)
+    rest = world.dependents(sunny.id, after=picnic.id)
+    assert ([one.id for one in rest.data], rest.has_more) == ([hike.id], False)
+    assert world.dependents(hike.id).data == []
+    with pytest.raises(NotFound):
+        world.dependents(sunny.id, after="gone")
+
+
 def test_uncertain_assumption_is_marginalised(world):
     world.judge.relation = SUPPORTS
     world.believe("the lawn is wet", prior=0.7)
