@@ -11,6 +11,7 @@ from starlette.datastructures import Headers
 from starlette.routing import get_route_path  # type: ignore[attr-defined]
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from server.api import playground
 from server.api.errors import Refusal
 
 OPEN_PATHS = {"/health"}
@@ -34,8 +35,8 @@ def hide_user_text(record: logging.LogRecord) -> bool:
 
 
 class AccessMiddleware:
-    """With keys, every route but health needs one. Without, only local callers get in: a web
-    page can make a browser call loopback, but cannot hide its own Origin or Host."""
+    """With keys, all but health and the playground's files need one. Without, only local callers
+    get in: a web page can make a browser call loopback, but cannot hide its own Origin or Host."""
 
     def __init__(self, app: ASGIApp, keys: Sequence[str], origins: Sequence[str]) -> None:
         self.app = app
@@ -43,7 +44,7 @@ class AccessMiddleware:
         self.origins = set(origins)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] != "lifespan" and get_route_path(scope) not in OPEN_PATHS:
+        if scope["type"] != "lifespan" and not _is_open(scope):
             check = self._check_key if self.key_hashes else self._check_local
             try:
                 check(Headers(scope=scope))
@@ -84,6 +85,13 @@ class AccessMiddleware:
                 code="foreign_origin",
                 status=403,
             )
+
+
+def _is_open(scope: Scope) -> bool:
+    """The playground has to load before it can ask for the key. Its files hold no data."""
+    path = get_route_path(scope)
+    is_page = path in playground.FILES and scope.get("method") in playground.METHODS
+    return is_page or path in OPEN_PATHS
 
 
 def _hash(key: bytes) -> bytes:

@@ -9,7 +9,7 @@ from pydantic import BaseModel
 from starlette.middleware import Middleware
 
 from editors.artifact import Artifact
-from server.api import beliefs, risk
+from server.api import beliefs, playground, risk
 from server.api.access import AccessMiddleware, hide_user_text
 from server.api.options import OptionsMiddleware
 from server.api.resolve import Resolver
@@ -48,6 +48,7 @@ def extend(
 
     app.include_router(risk.router(resolver))
     app.include_router(beliefs.router(held))
+    app.include_router(playground.router())
     logging.getLogger("uvicorn.access").addFilter(hide_user_text)
     # Innermost, so that vLLM's CORS layer answers preflights and marks our refusals too.
     app.user_middleware += [
