@@ -10,6 +10,7 @@
 import argparse
 import resource
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -72,9 +73,9 @@ def fill(world, corpus, count, namespace="default"):
     return seqs
 
 
-def build(corpus, folder):
+def build(corpus, folder, only=None):
     for name, count in (SIZES | LINKED).items():
-        if (folder / f"{name}.db").exists():
+        if (folder / f"{name}.db").exists() or only not in (None, name):
             continue
         started = time.perf_counter()
         with World(folder / f"{name}.db", DiceJudge(), corpus) as world:
@@ -174,9 +175,10 @@ def main():
     parser.add_argument("wordnet", type=Path)
     parser.add_argument("step", choices=["build", "search", "write"])
     parser.add_argument("--folder", type=Path, required=True)
+    parser.add_argument("--only", choices=SIZES | LINKED, help="the one store to build")
     args = parser.parse_args()
     args.folder.mkdir(exist_ok=True)
-    step = {"build": build, "search": search, "write": write}[args.step]
+    step = {"build": partial(build, only=args.only), "search": search, "write": write}[args.step]
     step(Corpus(args.wordnet, args.folder), args.folder)
 
 
