@@ -3,6 +3,7 @@
 import re
 import secrets
 from collections.abc import Callable, Sequence
+from itertools import pairwise
 from typing import Any
 
 from jinja2 import TemplateError
@@ -11,6 +12,9 @@ from transformers import AutoTokenizer
 
 from editors.conversation import Conversation
 from editors.errors import InputError
+
+# Some templates spell their markup with ordinary tokens.
+_WORDED_MARKUP = re.compile(r"\[(?=/?[A-Z_]{3,}\])|<(?=\||</?SYS>>)")
 
 
 class Chat:
@@ -23,6 +27,9 @@ class Chat:
         self.backend.no_truncation()
         self.backend.no_padding()
         added = self.backend.get_added_tokens_decoder()
+        self._added = {
+            id_ for id_, one in added.items() if one.special or not one.content.isalnum()
+        }
         self.control = {id_: token.content for id_, token in added.items() if token.special}
         self.longest_token = max(map(len, self.backend.get_vocab()))  # in characters
         # Text that spells a control token is cut in two there, so that it stays text.
@@ -50,6 +57,20 @@ class Chat:
         """The tokens that an answer of yes can start with and one of no cannot, and the reverse."""
         yes, no = ({self.answer(w)[0] for w in (word, word.lower())} for word in ("Yes", "No"))
         return sorted(yes - no), sorted(no - yes)
+
+    def defused(self, text: str) -> tuple[str, int]:
+        """The text with a space inside all that a template could take for its own markup, for a
+        prompt that another will tokenise. Also its length in tokens."""
+        text = _WORDED_MARKUP.sub(r"\g<0> ", text)
+        [tokens] = self.backend.encode_batch([text], add_special_tokens=False)
+        cuts = [
+            end - len(spelled) + 1
+            for token, (start, end) in zip(tokens.ids, tokens.offsets, strict=True)
+            if token in self._added and len((spelled := text[start:end].lstrip()).rstrip()) > 1
+        ]
+        pieces = (text[start:end] for start, end in pairwise([0, *cuts, len(text)]))
+        # Cutting one token can uncover a shorter one.
+        return self.defused(" ".join(pieces)) if cuts else (text, len(tokens.ids))
 
     def speller(self) -> Callable[[int], str]:
         """Gives the text that each next token adds: none until a character is whole."""

@@ -27,6 +27,8 @@ class Options:
     max_risk: float | None = None
     retry_strength: float = 0.0  # 0 when no more steering is possible
     offers_tools: bool = False
+    beliefs: str | None = None  # a namespace
+    grounded: bool = False  # whether the prompt has been given those beliefs
 
     @property
     def edit(self) -> Edit | None:

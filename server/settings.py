@@ -45,6 +45,7 @@ class Settings(BaseSettings):
     max_body_bytes: int = Field(default=32 * 2**20, gt=0)
     db: Path | None = None
     embedder: str | None = None
+    belief_tokens: int = Field(default=400, gt=0)
     judges: Path | None = None
 
     @classmethod

@@ -1,6 +1,6 @@
 """Turns statements into vectors."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
 import numpy as np
@@ -11,6 +11,7 @@ from worldmodel.models import LocalModel
 DEFAULT_EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
 
 Vectors = NDArray[np.float32]
+Embed = Callable[[Sequence[str]], Vectors]
 
 
 class Embedder(Protocol):

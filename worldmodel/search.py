@@ -4,11 +4,12 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from itertools import islice
+from typing import NamedTuple
 
 from sqlite_utils import Database
 
 from worldmodel.embedding import Vectors
-from worldmodel.index import Hit, Index, scored
+from worldmodel.index import Index, scored
 from worldmodel.namespaces import Space
 from worldmodel.text import digest, words
 
@@ -28,18 +29,24 @@ def terms(space: Space, text: str) -> list[str]:
     return sorted(digest(space.salt, word)[:6].hex() for word in words(text) - FILLER)
 
 
-def search(
+class Found(NamedTuple):
+    seq: int
+    cosine: float
+    score: float  # the cosine, plus a bonus for the share of the rare words that match
+
+
+def matches(
     index: Index, space: Space, text: str, vector: Vectors, count: int, least: float = 0.0
-) -> list[Hit]:
-    """The score is the cosine, plus a bonus for the share of the rare words that match."""
+) -> list[Found]:
+    """Best first, among the beliefs with a confidence of at least `least`."""
     cosines = dict(index.nearest(space, vector, max(count, BY_MEANING), least))
     with index.store.reading() as db:
         shares = _keyword_shares(db, space, text)
         best = sorted(shares.keys() - cosines.keys(), key=lambda seq: (-shares[seq], seq))
         passing = islice(_passing(db, space, best, least), max(count, BY_KEYWORD))
         cosines.update(scored(db, passing, vector))
-    hits = [(seq, cosine + KEYWORD_WEIGHT * shares.get(seq, 0)) for seq, cosine in cosines.items()]
-    return sorted(hits, key=lambda hit: (-hit[1], hit[0]))[:count]
+    found = (Found(seq, c, c + KEYWORD_WEIGHT * shares.get(seq, 0)) for seq, c in cosines.items())
+    return sorted(found, key=lambda one: (-one.score, one.seq))[:count]
 
 
 def _passing(db: Database, space: Space, seqs: Iterable[int], least: float) -> Iterator[int]:

@@ -27,6 +27,8 @@ def digest(*parts: object) -> bytes:
 
 def words(text: str) -> set[str]:
     """Without case or accents."""
+    if text.isascii():
+        return set(_WORD.findall(text.lower()))
     bare = (c for c in unicodedata.normalize("NFKD", text) if not unicodedata.combining(c))
     return set(_WORD.findall("".join(bare).casefold()))
 

@@ -12,11 +12,12 @@ from sqlite_utils import Database
 
 from worldmodel import namespaces, tables, views
 from worldmodel.admission import Admission, Stale
-from worldmodel.embedding import Embedder, SentenceEmbedder
+from worldmodel.embedding import Embedder, SentenceEmbedder, Vectors
 from worldmodel.errors import Invalid, NotFound
 from worldmodel.graph import Reason, recompute
 from worldmodel.index import Index
 from worldmodel.inputs import (
+    DEFAULT_NAMESPACE,
     MAX_BATCH,
     MAX_EVIDENCE,
     MAX_RESULTS,
@@ -30,8 +31,9 @@ from worldmodel.judges.base import Docket, Judge, Observation
 from worldmodel.judges.panel import Panel
 from worldmodel.namespaces import Space
 from worldmodel.proof import DEFAULT_DEPTH, MAX_DEPTH, Proof, prove
-from worldmodel.records import Belief, Cause, Deleted, Event, Namespace, Page
-from worldmodel.search import search
+from worldmodel.records import Belief, Cause, Deleted, Event, Namespace, Page, Related
+from worldmodel.relevance import relevant
+from worldmodel.search import matches
 from worldmodel.store import Store
 
 _ASSERTIONS: dict[bool | None, Cause] = {
@@ -95,6 +97,12 @@ class World:
         with self.store.reading() as db:
             data = views.beliefs(db, list(scores), scores)
         return Page[Belief](data=data, has_more=len(hits) > query.limit)
+
+    def relevant(
+        self, text: str, namespace: str = DEFAULT_NAMESPACE, earlier: Sequence[str] = ()
+    ) -> list[Related]:
+        """The beliefs that bear on `text`, best first. `earlier` holds the turns before it."""
+        return relevant(self.index, self._embed, self._space(namespace), text, earlier)
 
     def add_evidence(self, id_: str, text: str, **fields: Any) -> Belief:
         """Takes the fields of `NewEvidence`. Evidence that is there already changes nothing."""
@@ -207,13 +215,22 @@ class World:
 
     def _matches(self, space: Space, query: Query, after: int) -> list[tuple[int, float | None]]:
         assert query.q
-        [vector] = self.embedder.embed([query.q])
-        with self.store.reading() as db:
-            tables.check_embedder(db, self.embedder.name, len(vector))
+        [vector] = self._embed([query.q])
         count = MAX_RESULTS if after else query.limit + 1
-        hits = search(self.index, space, query.q, vector, count, query.min_confidence)
+        found = matches(self.index, space, query.q, vector, count, query.min_confidence)
+        hits = [(one.seq, one.score) for one in found]
         skipped = next((n for n, (seq, _) in enumerate(hits, 1) if seq == after), len(hits))
         return list(hits[skipped if after else 0 :])
+
+    def _embed(self, texts: Sequence[str]) -> Vectors:
+        vectors = self.embedder.embed(texts)
+        with self.store.reading() as db:
+            tables.check_embedder(db, self.embedder.name, vectors.shape[1])
+        return vectors
+
+    def _space(self, name: str) -> Space:
+        with self.store.reading() as db:
+            return namespaces.require(db, name)
 
     @contextmanager
     def _in_turn(self, names: set[str]) -> Iterator[None]:

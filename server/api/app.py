@@ -1,7 +1,7 @@
 """Adds our routes and middleware to vLLM's app."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Literal
 
 from fastapi import FastAPI
@@ -9,11 +9,13 @@ from pydantic import BaseModel
 from starlette.middleware import Middleware
 
 from editors.artifact import Artifact
+from editors.chat import Chat
 from server.api import beliefs, playground, risk
 from server.api.access import AccessMiddleware, hide_user_text
 from server.api.options import OptionsMiddleware
 from server.api.resolve import Resolver
 from server.beliefs import Beliefs
+from server.grounding import Grounder
 
 
 class Card(BaseModel):
@@ -32,7 +34,12 @@ class CardList(BaseModel):
 
 
 def extend(
-    app: FastAPI, resolver: Resolver, held: Beliefs, keys: Sequence[str], origins: Sequence[str]
+    app: FastAPI,
+    resolver: Resolver,
+    held: Beliefs,
+    chat: Callable[[], Chat],
+    keys: Sequence[str],
+    origins: Sequence[str],
 ) -> None:
     lineup = resolver.lineup
 
@@ -53,7 +60,7 @@ def extend(
     # Innermost, so that vLLM's CORS layer answers preflights and marks our refusals too.
     app.user_middleware += [
         Middleware(AccessMiddleware, keys, origins),
-        Middleware(OptionsMiddleware, resolver),
+        Middleware(OptionsMiddleware, resolver, Grounder(held, chat)),
     ]
     # vLLM's SageMaker support may have built the stack already.
     app.middleware_stack = None

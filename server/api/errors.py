@@ -49,6 +49,11 @@ class Refusal(Exception):
         self.response = JSONResponse({"error": error}, status, headers)
 
 
+def refusal_of(error: BeliefError, param: str | None = None) -> Refusal:
+    status, code = _BELIEF_ERRORS[type(error)]
+    return Refusal(str(error), error.field or param, code=code, status=status)
+
+
 class RefusingRoute(APIRoute):
     """Answers a `Refusal` or an invalid body in OpenAI's shape, naming the field at fault."""
 
@@ -61,8 +66,7 @@ class RefusingRoute(APIRoute):
             except Refusal as refusal:
                 return refusal.response
             except BeliefError as error:
-                status, code = _BELIEF_ERRORS[type(error)]
-                return Refusal(str(error), error.field, code=code, status=status).response
+                return refusal_of(error).response
             except RequestValidationError as error:
                 return _invalid(error.errors()[0]).response
 

@@ -1,6 +1,7 @@
 """Puts each request's options in force, and echoes them in the response."""
 
 import json
+from dataclasses import replace
 from typing import Any
 
 from starlette.datastructures import MutableHeaders
@@ -9,46 +10,62 @@ from starlette.routing import get_route_path  # type: ignore[attr-defined]
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from editors.strength import spell
-from server.api.annotate import Annotator
-from server.api.errors import Refusal
+from server.api.annotate import Annotator, Grounds
+from server.api.errors import Refusal, refusal_of
+from server.api.prompts import generates, prompts, takes_prompts
 from server.api.resolve import Resolver
+from server.grounding import Grounder
 from server.options import Options, current_options
 from server.report import current_report
+from worldmodel import BeliefError
 
 
 class OptionsMiddleware:
     """Plain ASGI: Starlette's BaseHTTPMiddleware would hide disconnects from vLLM."""
 
-    def __init__(self, app: ASGIApp, resolver: Resolver) -> None:
-        self.app = app
-        self.resolver = resolver
+    def __init__(self, app: ASGIApp, resolver: Resolver, grounder: Grounder) -> None:
+        self.app, self.resolver, self.grounder = app, resolver, grounder
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http" or scope["method"] not in ("POST", "PATCH"):
             return await self.app(scope, receive, send)
-        request = Request(scope, receive)
+        request, path, grounds = Request(scope, receive), get_route_path(scope), None
         try:
             content = await _read(request, self.resolver.settings.max_body_bytes)
             body = _parse(content)
-            options = self.resolver.resolve(get_route_path(scope), request.headers, body)
+            options = self.resolver.resolve(path, request.headers, body)
+            if options and options.beliefs and body and takes_prompts(path):
+                grounds = await self._ground(options.beliefs, path, body)
+                options = replace(options, grounded=True)
         except Refusal as refusal:
             return await refusal.response(scope, receive, send)
         except ClientDisconnect:
             return None
-        if "truth" in body:
-            del body["truth"]
+        if "truth" in body or grounds:
+            body.pop("truth", None)
             content = json.dumps(body).encode()
             MutableHeaders(scope=scope)["content-length"] = str(len(content))
         options_reset, report_reset = current_options.set(options), current_report.set([])
         if options:
             send = _echoing(send, options)
-        if options and options.risk:
-            send = Annotator(send, options, current_report.get())
+        grounds = grounds if generates(path) else None
+        if options and (options.risk or grounds):
+            send = Annotator(send, options, current_report.get(), grounds)
         try:
             return await self.app(scope, _replaying(content, receive), send)
         finally:
             current_options.reset(options_reset)
             current_report.reset(report_reset)
+
+    async def _ground(self, namespace: str, path: str, body: dict[str, Any]) -> Grounds:
+        """Writes beliefs into the body's prompts."""
+        found = prompts(path, body)
+        try:
+            used = await self.grounder.ground(namespace, found)
+        except BeliefError as error:
+            raise refusal_of(error, "x-truth-beliefs") from error
+        each = body.get("n")
+        return Grounds(used, each if isinstance(each, int) and each > 0 else 1)
 
 
 async def _read(request: Request, limit: int) -> bytes:

@@ -5,7 +5,9 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from reprlib import repr as brief
 from typing import Any, cast, get_args
+from urllib.parse import unquote
 
+from pydantic import TypeAdapter, ValidationError
 from starlette.datastructures import Headers
 
 from editors.strength import AUTO, parse
@@ -13,14 +15,16 @@ from server.api.errors import Refusal
 from server.lineup import Lineup
 from server.options import EXTRA_ARGS_KEY, Options, RiskLevel
 from server.settings import Settings
+from worldmodel.inputs import NamespaceName
 
 HEADER_PREFIX = "x-truth-"
 HEADERS = {
     HEADER_PREFIX + key.replace("_", "-"): key
-    for key in ("strength", "editor", "risk", "detector", "max_risk")
+    for key in ("strength", "editor", "risk", "detector", "max_risk", "beliefs")
 }
 BODY_KEYS = (*HEADERS.values(), "from_token", "answer_only")
 RETRY_STEP = 0.5
+_NAMESPACE: TypeAdapter[str] = TypeAdapter(NamespaceName)
 
 Given = tuple[str, Any]  # the name that the client used, and its value
 
@@ -65,7 +69,8 @@ class Resolver:
         for key in ("max_risk", "detector"):
             if key in given:
                 given.setdefault("risk", (given[key][0], "answer"))
-        options = Options(strength, editor, from_token, answer_only)
+        beliefs = _namespace(*given["beliefs"], from_token) if "beliefs" in given else None
+        options = Options(strength, editor, from_token, answer_only, beliefs=beliefs)
         if "risk" not in given:
             return options
         risk = _risk(*given["risk"], body, from_token)
@@ -171,6 +176,18 @@ def _max_risk(name: str, value: Any) -> float:
         if not isinstance(value, bool) and 0 <= float(value) <= 1:
             return float(value)
     raise Refusal(f"{name} is {brief(value)}. Use a number from 0 to 1.", name)
+
+
+def _namespace(name: str, value: Any, from_token: int | None) -> str:
+    if from_token is not None:
+        raise Refusal(f"{name} would move the tokens that from_token counts. Use one.", name)
+    if name in HEADERS:
+        # Starlette reads a header as Latin-1, and clients send UTF-8 or only percent escapes.
+        value = unquote(value.encode("latin-1"))
+    try:
+        return _NAMESPACE.validate_python(value)
+    except ValidationError:
+        raise Refusal(f"{name} is {brief(value)}. Use the name of a namespace.", name) from None
 
 
 def _offers_tools(body: Mapping[str, Any]) -> bool:

@@ -1,6 +1,6 @@
 """Says in each route's own dialect that an answer was withheld, and what all attempts cost."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from typing import Any
 
 from server.report import ChoiceReport
@@ -31,9 +31,9 @@ def withhold(part: Json, refusal: str) -> None:
         part["delta"]["stop_reason"] = "refusal"
 
 
-def charge(usage: Any, reports: Iterable[ChoiceReport]) -> None:
+def charge(usage: Any, reports: Sequence[ChoiceReport]) -> None:
     """Adds the tokens that were computed and not sent."""
-    if not isinstance(usage, dict):
+    if not (reports and isinstance(usage, dict)):
         return
     prompt, completion = map(sum, zip(*(report.unsent for report in reports), strict=True))
     extra = dict.fromkeys(PROMPT_KEYS, prompt) | dict.fromkeys(COMPLETION_KEYS, completion)

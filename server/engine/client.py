@@ -46,6 +46,10 @@ class Client:
         options = current_options.get()
         if options is None:
             return self.stock_generate(prompt, sampling_params, request_id, **kwargs)
+        if options.beliefs and not options.grounded:
+            raise VLLMValidationError(
+                "Beliefs need a prompt of text. Use a chat, completions or responses route."
+            )
         first = self._first_position(prompt, options)
         if options.detector is None:
             scoring = None

@@ -89,7 +89,7 @@ def _extend_vllm_app(
 
     def build_extended_app(args: Namespace, *rest: Any) -> FastAPI:
         app: FastAPI = build_app(args, *rest)
-        extend(app, resolver, beliefs, keys, args.allowed_origins)
+        extend(app, resolver, beliefs, chat, keys, args.allowed_origins)
         return app
 
     async def init_steered_state(engine: Any, state: Any, *rest: Any) -> None:
