@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from fastapi import APIRouter
+from fastapi import APIRouter, HTTPException
 from starlette.requests import Request
 from starlette.responses import FileResponse
 from starlette.routing import get_route_path  # type: ignore[attr-defined]
@@ -37,11 +37,13 @@ HEADERS = {
 
 def router() -> APIRouter:
     routes = APIRouter()
-    for path in FILES:
+    for path in ("/", "/playground/{name}"):
         routes.add_api_route(path, _serve, methods=list(METHODS), include_in_schema=False)
     return routes
 
 
 async def _serve(request: Request) -> FileResponse:
-    file = FILES[get_route_path(request.scope)]
+    file = FILES.get(get_route_path(request.scope))
+    if file is None:
+        raise HTTPException(404, "The playground has no such file. Its page is at /.")
     return FileResponse(file, media_type=MEDIA_TYPES[file.suffix], headers=HEADERS)

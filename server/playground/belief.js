@@ -26,9 +26,14 @@ let belief;
 
 export const onWrite = (listener) => listeners.push(listener);
 
+function changed() {
+  markMoves();
+  fill($("#findings")); // they describe the beliefs as they were
+}
+
 /** After a write, redraws all that it may have moved. With an `id`, opens that belief. */
 export async function written(id = belief?.id) {
-  markMoves();
+  changed();
   if (id !== belief?.id) location.hash = `beliefs/${id}`;
   else await Promise.all([id && load(id), ...listeners.map((listener) => listener())]);
 }
@@ -91,7 +96,7 @@ function evidenceRow(evidence) {
     evidence.judged ? "judged" : "given",
     evidence.source && `from ${evidence.source}`,
     evidence.observed_at?.slice(0, 10),
-    evidence.trust < 1 && `trust ${evidence.trust}`,
+    evidence.trust < 1 && `trust ${percent(evidence.trust, 0)}`,
   ];
   const detail = h("small", {}, facts.filter(Boolean).join(" · "));
   const button = {
@@ -131,18 +136,19 @@ $("#delete").addEventListener("click", async () => {
   if (!(await confirmed({ title: "Delete this belief?", text, accept: "Delete" }))) return;
   await write($("#actions"), "Deleting…", async () => {
     await call("DELETE", beliefPath(id));
-    markMoves();
+    changed();
     location.replace("#beliefs");
   });
 });
 
 onSubmit($("#add-evidence"), ({ target: form }) =>
   write($("#evidence"), "Weighing the evidence…", async () => {
-    const { text, source, if_true: ifTrue, if_false: ifFalse } = form.elements;
+    const { text, source, trust, if_true: ifTrue, if_false: ifFalse } = form.elements;
     if (!ifTrue.value !== !ifFalse.value) throw new Error("Give both chances, or neither.");
     await post(`${beliefPath(belief.id)}/evidence`, {
       text: text.value,
       source: source.value.trim() || undefined,
+      trust: fractionIn(trust),
       likelihood_if_true: fractionIn(ifTrue),
       likelihood_if_false: fractionIn(ifFalse),
     });

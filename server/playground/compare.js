@@ -66,10 +66,12 @@ async function ask() {
   const mine = (running = new AbortController());
   setInactive(stop, false);
   // An explicit 0, since the server may steer by default.
-  await Promise.all([
+  const answers = [
     stock.generate(request({ strength: 0 }), mine.signal),
     steered.generate(request(steering()), mine.signal),
-  ]);
+  ];
+  $(".pair").scrollIntoView({ block: "nearest" }); // on a phone, they start off the screen
+  await Promise.all(answers);
   if (running === mine) setInactive(stop, true);
 }
 

@@ -37,15 +37,16 @@ const lastTasks = new WeakMap();
 
 /**
  * Runs `work`, with its progress and any error in `status`. It gets a signal that aborts when a
- * later task takes the same status, so that a slow reply cannot replace a newer one.
+ * later task takes the same status, so that a slow reply cannot replace a newer one. `slow`
+ * joins the label after a while.
  */
-export async function task(status, label, work) {
+export async function task(status, label, work, slow = SLOW) {
   lastTasks.get(status)?.abort();
   const controller = new AbortController();
   const show = (node) => controller.signal.aborted || fill(status, node);
   lastTasks.set(status, controller);
   show(label && spinner(label));
-  const timer = label && setTimeout(() => show(spinner(`${label} ${SLOW}`)), SLOW_MS);
+  const timer = label && setTimeout(() => show(spinner(`${label} ${slow}`)), SLOW_MS);
   try {
     await work(controller.signal);
     show(null);

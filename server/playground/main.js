@@ -19,17 +19,19 @@ function route() {
   else loadNamespaces().catch(() => {});
 }
 
+async function start() {
+  const [{ id: model }] = (await get("models")).data;
+  const [editors, detectors] = await Promise.all([get("editors"), get("detectors")]);
+  $("#model").textContent = model;
+  $("#connecting").hidden = true;
+  startCompare(model, editors.data, detectors.data);
+  addEventListener("hashchange", route);
+  route();
+}
+
 async function connect() {
   $("#reconnect").hidden = true;
-  await task($("#connecting .status"), "Connecting…", async () => {
-    const [{ id: model }] = (await get("models")).data;
-    const [editors, detectors] = await Promise.all([get("editors"), get("detectors")]);
-    $("#model").textContent = model;
-    $("#connecting").hidden = true;
-    startCompare(model, editors.data, detectors.data);
-    addEventListener("hashchange", route);
-    route();
-  });
+  await task($("#connecting .status"), "Connecting…", start, "");
   $("#reconnect").hidden = false;
 }
 

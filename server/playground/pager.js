@@ -3,7 +3,7 @@
 import { first } from "./api.js";
 import { fill, task } from "./dom.js";
 
-const PAGE = 20;
+const PAGE = 10;
 
 export class Pager {
   /** `draw` maps an item, its index and all the items to a list item. */

@@ -17,21 +17,23 @@ function verdictOf({ claim, verdict, beliefs }) {
 
 async function check(body) {
   const { data } = await post("beliefs/check", body);
-  const none = h("p", { class: "hint" }, "The text makes no claim.");
-  fill(findings, data.length ? data.map(verdictOf) : none);
+  return data.length ? data.map(verdictOf) : h("p", { class: "hint" }, "The text makes no claim.");
 }
 
 async function observe(body) {
   const { data } = await post("beliefs/observe", { ...body, source: "playground" });
   await written();
-  fill(findings, beliefList(data, "The text moved no belief, and made none."));
+  if (!data.length) return h("p", { class: "hint" }, "The text moved no belief, and made none.");
+  return [h("h3", {}, "Beliefs it moved or made"), beliefList(data)];
 }
 
 onSubmit($("#reader"), ({ target: form, submitter }) =>
-  write(form, "Reading…", () => {
+  write(form, "Reading…", async () => {
     fill(findings);
     const read = submitter.value === "observe" ? observe : check;
-    return read({ text: $("#passage").value, namespace: namespace() });
+    const body = { text: $("#passage").value, namespace: namespace() };
+    const found = await read(body);
+    if (body.namespace === namespace()) fill(findings, found);
   }),
 );
 
