@@ -61,6 +61,7 @@ export async function showBeliefs(id) {
 onWrite(refresh);
 
 onSwitch(() => {
+  for (const error of document.querySelectorAll("#browse .error")) error.remove();
   search.value = query = "";
   if (openId) location.hash = "beliefs";
   else list();

@@ -64,6 +64,7 @@ export async function write(scope, label, work) {
   for (const button of buttons) setInactive(button, true);
   await task($(".status", scope), label, work);
   for (const button of buttons) setInactive(button, false);
+  $(".status .error", scope)?.scrollIntoView({ block: "nearest" });
 }
 
 export function onSubmit(form, handle) {
