@@ -2,7 +2,7 @@
 
 import { stream } from "./api.js";
 import { $, failure, fill, h, percent, spinner } from "./dom.js";
-import { beliefList } from "./rows.js";
+import { beliefList, forgetMoves } from "./rows.js";
 
 const NO_CLAIM = {
   tool_call: "a tool call",
@@ -93,6 +93,7 @@ export class Answer {
       fill(this.text, refusal ?? "The model said nothing.");
     }
     if (beliefs) {
+      forgetMoves(); // or the answer would seem to have moved them
       const list = beliefList(beliefs, "No belief bears on this question.");
       fill(this.grounds, h("h3", {}, "Beliefs used"), list);
     }

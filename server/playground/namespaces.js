@@ -12,6 +12,8 @@ let chosen;
 
 export const namespace = () => chosen;
 
+export const isEmpty = (name) => !counts.get(name);
+
 export const onNamespaces = (listener) => listeners.push(listener);
 
 /** For when the user picks another namespace, or names a new one. */

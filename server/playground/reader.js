@@ -3,7 +3,7 @@
 import { post } from "./api.js";
 import { written } from "./belief.js";
 import { $, fill, h, onSubmit, write } from "./dom.js";
-import { namespace, onSwitch } from "./namespaces.js";
+import { isEmpty, loadNamespaces, namespace, onSwitch } from "./namespaces.js";
 import { beliefList } from "./rows.js";
 
 const MARKS = { supported: "✓", contradicted: "✗", unknown: "?" };
@@ -16,6 +16,8 @@ function verdictOf({ claim, verdict, beliefs }) {
 }
 
 async function check(body) {
+  await loadNamespaces();
+  if (isEmpty(body.namespace)) throw new Error("There are no beliefs here to check it against.");
   const { data } = await post("beliefs/check", body);
   return data.length ? data.map(verdictOf) : h("p", { class: "hint" }, "The text makes no claim.");
 }
@@ -32,8 +34,11 @@ onSubmit($("#reader"), ({ target: form, submitter }) =>
     fill(findings);
     const read = submitter.value === "observe" ? observe : check;
     const body = { text: $("#passage").value, namespace: namespace() };
+    if (!body.text.trim()) throw new Error("Type a text first.");
     const found = await read(body);
-    if (body.namespace === namespace()) fill(findings, found);
+    if (body.namespace !== namespace()) return;
+    fill(findings, found);
+    findings.scrollIntoView({ block: "nearest" });
   }),
 );
 

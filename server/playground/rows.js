@@ -10,6 +10,8 @@ export function markMoves() {
   before = new Map(seen);
 }
 
+export const forgetMoves = () => before.clear();
+
 /** The difference of the rounded figures, so that it adds up as printed. */
 export function move(from, to) {
   const points = (Math.round(to * 1000) - Math.round(from * 1000)) / 10;
