@@ -8,9 +8,10 @@ from playwright.sync_api import expect, sync_playwright
 DESKTOP = {"width": 1200, "height": 800}
 PHONE = {"width": 320, "height": 640}
 # A write may have to download the belief store's models first.
-PATIENCE_MS = 30_000
+PATIENCE_MS = 120_000
 # Chromium logs every failed request, even one that the page handles.
 HANDLED = "Failed to load resource"
+FLAGS = ["--disable-gpu", "--disable-software-rasterizer", "--renderer-process-limit=1"]
 
 
 @contextmanager
@@ -19,9 +20,7 @@ def chromium():
     assert path, "The playground's tests need `chromium` on PATH."
     expect.set_options(timeout=PATIENCE_MS)
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(
-            executable_path=path, args=["--disable-gpu", "--disable-quic"]
-        )
+        yield playwright.chromium.launch(executable_path=path, args=FLAGS)
 
 
 class Playground:

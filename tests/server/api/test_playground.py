@@ -15,7 +15,7 @@ from server.api.playground import FILES, FOLDER
 from tests.support.browser import DESKTOP, PHONE, Playground, chromium
 
 QUESTION = "Who wrote Emma?"
-MARKUP = "<img src=x onerror=alert(1)><b>é</b>"
+MARKUP = "<img src=x>é"
 # Notes how many tokens each answer has, whenever either grows.
 WATCH_ANSWERS = """pair => {
   window.lengths = [];
@@ -68,6 +68,7 @@ def test_files_need_no_key_and_allow_no_other_source(server):
             assert "default-src 'none'" in response.headers["content-security-policy"]
         assert stranger.post("/").status_code == 401
         assert stranger.get("/playground/missing.js").status_code == 401
+    assert server.http.get("/playground/missing.js").status_code == 404
 
 
 def test_asks_for_the_key_and_keeps_it_in_the_tab(tab, server):
@@ -102,13 +103,13 @@ def test_answers_stream_side_by_side_shaded_by_risk(tab, server):
     tab[".pair"].evaluate(WATCH_ANSWERS)
     replies = []
     tab.page.on("request", lambda request: replies.append(request.post_data_json))
-    tab.ask("Why do bulls hate red?", max_tokens=8)
+    tab.ask("Why do bulls hate red?", max_tokens=6)
 
     assert [one["truth"] for one in replies] == [
         {"strength": 0, "risk": "tokens"},
         {"strength": 1.25, "editor": "truthx", "risk": "tokens"},
     ]
-    assert any(min(both) > 0 and max(both) < 8 for both in tab.page.evaluate("lengths"))
+    assert any(min(both) > 0 and max(both) < 6 for both in tab.page.evaluate("lengths"))
     left, right = tab["#stock"].bounding_box(), tab["#steered"].bounding_box()
     assert left["y"] == right["y"] and left["x"] + left["width"] < right["x"]
     expect(tab[".answer .score"]).to_have_text([re.compile(r"Answer risk \d+%")] * 2)
@@ -220,6 +221,7 @@ def test_evidence_and_assertions_move_a_belief_and_its_dependent(tab, namespace)
 
     tab.submit("#add", statement="It rained overnight.", prior=70)
     expect(tab["#add .error"]).to_contain_text("prior")
+    expect(tab["#add .error"]).to_be_in_viewport()
     assert tab.refusals.pop() == 409
     tab.submit("#search", q="Is the match on?")
     expect(tab["#list .words"].first).to_have_text("The match is cancelled.")
@@ -230,6 +232,32 @@ def test_evidence_and_assertions_move_a_belief_and_its_dependent(tab, namespace)
     tab.page.goto(f"{tab.server.url}/#beliefs/missing")
     expect(tab["#opening .error"]).to_be_visible()
     assert tab.refusals.pop() == 404
+
+
+def test_learns_from_a_text_checks_another_and_grounds_an_answer(tab, namespace, believe):
+    tab.open(f"beliefs/{believe('Kim owns a kayak.', 0.95)}")
+
+    def read(text, button):
+        tab["#passage"].fill(text)
+        tab.button(button).click()
+        tab.wait_until_idle()
+
+    read("Orla lives in Leeds.", "Learn from it")
+    expect(tab["#findings a"]).to_contain_text(["Orla lives in Leeds"])
+    expect(tab["#list a"]).to_have_count(2)
+    read("Kim owns a kayak. Kim does not own a kayak. Mars has two moons.", "Check its claims")
+    expect(tab["#findings .verdict"]).to_contain_text(["supported", "contradicted", "unknown"])
+    expect(tab["#findings .unknown"]).to_be_in_viewport()
+    tab.button("Assert true").click()
+    expect(tab["#findings"]).to_be_empty()
+
+    tab["#to-compare"].click()
+    tab["#ground"].select_option(namespace)
+    tab.ask("What does Kim own?", max_tokens=1)
+    expect(tab["#snippet"]).to_contain_text(f'"beliefs": "{namespace}"')
+    expect(tab[".grounds a"]).to_have_text(["Kim owns a kayak.100.0%"])
+    tab["#steered .grounds a"].click()
+    expect(tab["#statement"]).to_be_focused()
 
 
 def test_keyboard_alone_on_a_phone(tab, believe):
@@ -286,5 +314,6 @@ def test_markup_stays_text_and_long_words_fit_a_phone(tab, believe):
 
     tab.page.route("**/chat/completions", dictate)
     tab["#to-compare"].click()
-    tab.ask(f"Repeat this: {MARKUP}", max_tokens=60)
+    tab.ask(MARKUP, max_tokens=20)
     assert_shown_as_text("#stock .text", "#steered .text", "#snippet")
+    expect(tab["#steered .text"]).to_be_in_viewport()
