@@ -8,6 +8,7 @@ from threading import Lock
 from typing import TypeVar
 
 from editors.errors import InputError
+from server.claims.extraction import Write
 from server.settings import Settings
 from worldmodel import BeliefError, World
 from worldmodel.embedding import DEFAULT_EMBEDDER, SentenceEmbedder
@@ -30,6 +31,8 @@ def as_input_errors() -> Iterator[None]:
 
 
 class Beliefs:
+    write: Write  # the served model, once the engine has started
+
     def __init__(self, settings: Settings, calibration: Calibration) -> None:
         """A server that is never asked about beliefs makes no file, and loads no model for them."""
         self.settings = settings

@@ -10,9 +10,10 @@ from typing import Any
 from editors.chat import Chat
 from server.beliefs import Beliefs
 from worldmodel import World
-from worldmodel.records import Related
+from worldmodel.records import DISBELIEVED, Related
 
 MAX_PROMPTS = 256
+NO_REASON = "in truth it is not known."
 
 
 @dataclass(frozen=True)
@@ -48,9 +49,7 @@ class Grounder:
         said, earlier = (prompt.latest, prompt.earlier) if prompt else ("", ())
         used, lines, room = [], [], self.beliefs.settings.belief_tokens
         for belief in world.relevant(said, namespace, earlier):
-            line, size = self.chat().defused(
-                f"- {belief.statement} ({belief.confidence:.0%} likely)"
-            )
+            line, size = self.chat().defused(_line(world, belief))
             if size <= room:
                 used.append(belief)
                 lines.append(line)
@@ -58,3 +57,14 @@ class Grounder:
         if prompt and used:
             prompt.preface("Known facts:\n" + "\n".join(lines) + "\n\nQuestion: ")
         return used
+
+
+def _line(world: World, belief: Related) -> str:
+    said, chance = belief.statement, belief.confidence
+    if chance <= DISBELIEVED:
+        # A small model repeats a statement that is only denied, and heeds the reason.
+        reason = world.objection(belief.id) or NO_REASON
+        said = f"Some wrongly think that {said.rstrip('.')}, but that is false: {reason}"
+        chance = 1 - chance
+    # On one line, so that stored text cannot pass for another belief or for the question.
+    return f"- {' '.join(said.split())} ({chance:.0%} likely)"

@@ -76,17 +76,14 @@ class Admission:
 
     def run(self) -> list[Belief]:
         self._recognise()
-        if fresh := [item for item in self.items if not item.repeats]:
-            self._find_neighbours(fresh)
-            self._merge_paraphrases(fresh)
+        fresh = [item for item in self.items if not item.repeats]
+        self._find_neighbours(fresh)
+        self._merge_paraphrases(fresh)
         rulings = self.judge.rule(self._docket())
         with self.store.writing() as db:
-            reasons: list[tuple[int, Reason]] = []
-            for item in self.items:
-                with self._blaming(item):
-                    reasons += self._write(db, item, rulings)
+            reasons, results = self._write_all(db, rulings)
             recompute(db, reasons)
-            return views.beliefs(db, [item.subject.end.seq for item in self.items])
+            return views.beliefs(db, results)
 
     def _recognise(self) -> None:
         first: dict[tuple[str, bytes], Item] = {}
@@ -96,15 +93,17 @@ class Admission:
                 with self._blaming(item):
                     ids = dict.fromkeys(body.assumptions or ())
                     seqs = [views.locate(db, id_, body.namespace, "assumptions").seq for id_ in ids]
-                item.named = list(_stored(db, seqs).values())
+                item.named = list(stored(db, seqs).values())
                 space = namespaces.find(db, body.namespace)
                 earlier = first.setdefault((body.namespace, wording(body.statement)), item)
                 if space and (seq := tables.with_wording(db, space, body.statement)):
-                    item.repeats = _stored(db, [seq])[seq]
+                    item.repeats = stored(db, [seq])[seq]
                 elif earlier is not item:
                     item.repeats = earlier
 
     def _find_neighbours(self, fresh: Sequence[Item]) -> None:
+        if not fresh:
+            return
         vectors = self.embedder.embed([item.body.statement for item in fresh])
         cosines = np.einsum("nd,md->nm", vectors, vectors)
         with self.store.reading() as db:
@@ -114,7 +113,7 @@ class Admission:
             item.vector = vectors[row]
             hits = dict(self.index.nearest(space, vectors[row], NEIGHBOURS)) if space else {}
             with self.store.reading() as db:
-                item.near = [(hits[seq], one) for seq, one in _stored(db, list(hits)).items()]
+                item.near = [(hits[seq], one) for seq, one in stored(db, list(hits)).items()]
             item.near += [
                 (float(cosine), other)
                 for cosine, other in zip(cosines[row], fresh[:row], strict=False)
@@ -156,6 +155,16 @@ class Admission:
         check_judgeable(docket.observations)
         return docket
 
+    def _write_all(
+        self, db: Database, rulings: Rulings
+    ) -> tuple[list[tuple[int, Reason]], list[int]]:
+        """What changed, and the beliefs to return."""
+        reasons: list[tuple[int, Reason]] = []
+        for item in self.items:
+            with self._blaming(item):
+                reasons += self._write(db, item, rulings)
+        return reasons, [item.subject.end.seq for item in self.items]
+
     def _write(self, db: Database, item: Item, rulings: Rulings) -> Iterator[tuple[int, Reason]]:
         if item.repeats:
             seq = item.subject.end.seq
@@ -180,7 +189,7 @@ class Admission:
         assert item.vector is not None
         space = namespaces.ensure(db, body.namespace)
         others = {one.end.seq for one in (*item.named, *neighbours)}
-        if tables.with_wording(db, space, body.statement) or len(_stored(db, list(others))) < len(
+        if tables.with_wording(db, space, body.statement) or len(stored(db, list(others))) < len(
             others
         ):
             raise Stale
@@ -213,7 +222,7 @@ def _subject(one: Subject | Item) -> Subject:
     return one.subject if isinstance(one, Item) else one
 
 
-def _stored(db: Database, seqs: Sequence[int]) -> dict[int, Subject]:
+def stored(db: Database, seqs: Sequence[int]) -> dict[int, Subject]:
     rows = db.execute(
         f"select seq, statement, judged from beliefs where seq {AMONG}", [listed(seqs)]
     )

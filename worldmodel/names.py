@@ -14,6 +14,7 @@ _CLITIC = re.compile(r"['\u2019](s|m|d|ll|ve|re)$")
 _OPENS_SENTENCE = set('.!?:"\u201c(*-\n')
 _TITLES = words("captain dr judge mayor miss mr mrs ms president prof professor sir")
 _OPENING = re.compile(r"(?:(?:an?|the|my|our|all) )?(\w+)\b(?!(?: \w+)? of\b)", re.IGNORECASE)
+_ARTICLE = re.compile(r"^(?:An?|The) ")
 FUNCTION_WORDS = words(
     """a about after all also am an and any anyone anything are as at be because been before being
     both but by can could d did do does doing don each every for from give had has have he hello
@@ -35,7 +36,7 @@ class Names(NamedTuple):
 
 
 def names(text: str) -> Names:
-    sure, doubtful = set(), set()
+    sure, doubtful = set[Name](), set[Name]()
     for run, opens in _runs(text):
         name = Name(words(" ".join(run)) - FUNCTION_WORDS - _TITLES)
         if name and not all(word.isdecimal() for word in name):
@@ -48,6 +49,18 @@ def topic(statement: str) -> Name:
     """The word that a statement opens on: "meeting" in "The meeting is in Oslo"."""
     opening = _OPENING.match(statement)
     return Name(words(opening[1]) - FUNCTION_WORDS if opening else ())
+
+
+def subject(statement: str) -> Name:
+    """The name that a statement opens on, if any."""
+    first = next((run for run, _ in _runs(statement)), None)
+    opens = first and _ARTICLE.sub("", statement).startswith(first[0])
+    return Name(words(" ".join(first or ())) if opens else ())
+
+
+def stem(word: str) -> str:
+    """The same for most forms of a word."""
+    return re.sub(r"(?<=\w{3})(?:ies|ied|ing|ed|es|e|s|y)$", "", word)[:5]
 
 
 def _runs(text: str) -> Iterator[tuple[list[str], bool]]:

@@ -7,6 +7,11 @@ from pydantic import BaseModel, Field
 
 T = TypeVar("T")
 
+# A confidence between these settles nothing.
+DISBELIEVED, BELIEVED = 1 / 3, 2 / 3
+
+Verdict = Literal["supported", "contradicted", "unknown"]
+
 Cause = Literal[
     "created",
     "evidence_added",
@@ -62,6 +67,12 @@ class Belief(BaseModel):
     created_at: datetime
     updated_at: datetime
     score: float | None = Field(default=None, description="In a search, how well it matches.")
+
+
+class Checked(BaseModel):
+    claim: str
+    verdict: Verdict
+    beliefs: list[Related] = Field(description="Those behind the verdict.")
 
 
 class Event(BaseModel):

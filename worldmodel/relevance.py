@@ -13,14 +13,14 @@ from typing import NamedTuple
 
 from worldmodel.embedding import Embed, Vectors
 from worldmodel.index import Index
-from worldmodel.names import FUNCTION_WORDS, Name, Names, names, topic
+from worldmodel.names import FUNCTION_WORDS, Name, Names, names, stem, subject, topic
 from worldmodel.namespaces import Space
 from worldmodel.records import Related
-from worldmodel.search import matches
+from worldmodel.search import Found, matches
 from worldmodel.store import AMONG, listed
 from worldmodel.text import words
 
-CANDIDATES = 24
+CANDIDATES, CLAIM_CANDIDATES = 24, 3
 PASSAGE_CHARACTERS, MAX_PASSAGES = 300, 8
 EARLIER_TURNS = 4
 
@@ -80,28 +80,58 @@ def relevant(
     found: list[Match] = []
     for at, vector in enumerate(embed(texts) if texts else ()):
         passage = Passage.of(texts[at], [*before, *texts[:at]])
-        found += _near_the_best(bearing_on(index, space, passage, vector))
+        found += _near_the_best(_tied(passage, _near(index, space, passage, vector)))
     return list({one.seq: one.belief for one in _best_first(found)}.values())
 
 
-def bearing_on(index: Index, space: Space, passage: Passage, vector: Vectors) -> list[Match]:
-    """Best first."""
+def concerning(index: Index, space: Space, claim: str, vector: Vectors) -> list[Match]:
+    """The few beliefs that a claim may agree or disagree with, best first."""
+    passage = Passage.of(claim, ())
+    near = _near(index, space, passage, vector)
+    found = [one for one in _tied(passage, near) if not _apart(claim, one.belief.statement)]
+    # "She has been on the cover of Vogue" has no name to be found by.
+    for hit, belief in near[:1]:
+        if hit.score >= UNNAMED and not _subject(belief.statement):
+            found.insert(CLAIM_CANDIDATES - 1, Match(hit.seq, belief, hit.score, Name()))
+    return list({one.seq: one for one in found}.values())[:CLAIM_CANDIDATES]
+
+
+def _subject(statement: str) -> Name:
+    return Name(_SPEAKER) if _ABOUT_THE_SPEAKER.match(statement) else subject(statement)
+
+
+def _apart(one: str, other: str) -> bool:
+    """Whether each opens on a subject that the other does not mention."""
+    own, others = _subject(one), _subject(other)
+    return bool(own and others) and not (own & words(other) or others & words(one))
+
+
+def _near(
+    index: Index, space: Space, passage: Passage, vector: Vectors
+) -> list[tuple[Found, Related]]:
     keywords = " ".join([passage.text, *_words_of(passage.earlier)])
-    cosines = {one.seq: one.cosine for one in matches(index, space, keywords, vector, CANDIDATES)}
+    hits = matches(index, space, keywords, vector, CANDIDATES)
     with index.store.reading() as db:
         query = f"select seq, id, statement, confidence from beliefs where seq {AMONG}"
-        rows = db.execute(query, [listed(cosines)]).fetchall()
-    named = {seq: names(statement) for seq, _, statement, _ in rows}
+        beliefs = {
+            seq: Related(id=id_, statement=statement, confidence=confidence)
+            for seq, id_, statement, confidence in db.execute(query, [listed(h.seq for h in hits)])
+        }
+    return [(hit, beliefs[hit.seq]) for hit in hits if hit.seq in beliefs]
+
+
+def _tied(passage: Passage, near: Sequence[tuple[Found, Related]]) -> list[Match]:
+    """Best first."""
+    named = {hit.seq: names(belief.statement) for hit, belief in near}
     ties = _Ties(passage, named.values())
-    content = set(map(_stem, passage.words - FUNCTION_WORDS))
+    content = set(map(stem, passage.words - FUNCTION_WORDS))
     found = []
-    for seq, id_, statement, confidence in rows:
-        if tie := ties.of(statement, named[seq]):
-            shared = len(content & set(map(_stem, words(statement)))) / max(len(content), 1)
-            score = cosines[seq] + WORD_BONUS * shared - tie.penalty
+    for hit, belief in near:
+        if tie := ties.of(belief.statement, named[hit.seq]):
+            shared = len(content & set(map(stem, words(belief.statement)))) / max(len(content), 1)
+            score = hit.cosine + WORD_BONUS * shared - tie.penalty
             if score >= tie.least:
-                belief = Related(id=id_, statement=statement, confidence=confidence)
-                found.append(Match(seq, belief, score, tie.about))
+                found.append(Match(hit.seq, belief, score, tie.about))
     return _best_first(found)
 
 
@@ -115,7 +145,7 @@ class _Ties:
     """What ties a passage to each of some beliefs."""
 
     def __init__(self, passage: Passage, named: Collection[Names]) -> None:
-        self.passage, self.stems = passage, set(map(_stem, passage.words))
+        self.passage, self.stems = passage, set(map(stem, passage.words))
         self.capitalised = _words_of(passage.names.all)
         known = {name for one in named for name in one.all}
         self.sure = {name for one in named for name in one.sure}
@@ -133,7 +163,7 @@ class _Ties:
         if self.passage.words & _SPEAKER and _ABOUT_THE_SPEAKER.search(statement):
             return _Tie(PERSONAL, _THE_SPEAKER)
         opening = topic(statement) - _words_of(certain)
-        if set(map(_stem, opening)) & self.stems:
+        if set(map(stem, opening)) & self.stems:
             return _Tie(SAME_TOPIC, opening)
         if self.points_back or (certain and self.passage.names.sure):
             return None
@@ -184,10 +214,6 @@ def _words_of(some: Iterable[Name]) -> set[str]:
 
 def _best_first(found: Iterable[Match]) -> list[Match]:
     return sorted(found, key=lambda one: (-one.score, one.seq))
-
-
-def _stem(word: str) -> str:
-    return word.removesuffix("s")[:5]
 
 
 def _passages(text: str) -> list[str]:

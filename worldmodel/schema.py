@@ -83,3 +83,8 @@ def _create(db: Database) -> None:
         ) without rowid;
     """)
     db.table("lookups").enable_fts(["terms"], create_triggers=True)
+
+
+@migrations(name="2")
+def _find_repeats(db: Database) -> None:
+    db.execute("create index evidence_by_identity on evidence (namespace, identity)")

@@ -84,6 +84,12 @@ def has_evidence(db: Database, belief: int, evidence: NewEvidence) -> bool:
     return row is not None
 
 
+def has_heard(db: Database, space: Space, evidence: NewEvidence) -> bool:
+    """Whether any belief of the namespace has this evidence."""
+    query = "select 1 from evidence where namespace = ? and identity = ?"
+    return bool(db.execute(query, [space.seq, evidence.identity]).fetchone())
+
+
 def insert_evidence(
     db: Database, belief: int, evidence: NewEvidence, likelihoods: tuple[float, float], **given: Any
 ) -> str:

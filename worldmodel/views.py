@@ -9,8 +9,10 @@ from sqlite_utils import Database
 
 from worldmodel.errors import Invalid, NotFound
 from worldmodel.inputs import Paging
-from worldmodel.records import Belief, Event, Page
+from worldmodel.records import BELIEVED, Belief, Event, Page
 from worldmodel.store import AMONG, listed
+
+OBJECTION_CHARACTERS = 300
 
 _FIELD_OF = {
     "named": "assumptions",
@@ -88,3 +90,21 @@ def history(db: Database, belief: int, paging: Paging) -> Page[Event]:
     )
     events = [Event.model_validate(row) for row in rows]
     return Page[Event](data=events[: paging.limit], has_more=len(events) > paging.limit)
+
+
+def objection(db: Database, id_: str) -> str | None:
+    """A belief's strongest rival, or else the most telling short evidence against it."""
+    against = db.execute(
+        "select text from evidence where belief = (select seq from beliefs where id = ?)"
+        " and likelihood_if_true < likelihood_if_false and trust > 0 and length(text) <= ?"
+        " order by trust * (1 - likelihood_if_true / likelihood_if_false) desc, seq desc",
+        [id_, OBJECTION_CHARACTERS],
+    )
+    rivals = db.execute(
+        "select rival.statement from beliefs own join links on target = own.seq"
+        " join beliefs rival on rival.seq = source"
+        " where own.id = ? and kind = 'rival' and rival.confidence >= ?"
+        " order by rival.confidence desc",
+        [id_, BELIEVED],
+    )
+    return next((text for (text,) in [*rivals.fetchall()[:1], *against.fetchall()[:1]]), None)

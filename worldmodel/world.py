@@ -1,6 +1,6 @@
 """The world model: beliefs, their evidence, and confidences that can justify themselves."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from os import PathLike
 from pathlib import Path
@@ -12,6 +12,7 @@ from sqlite_utils import Database
 
 from worldmodel import namespaces, tables, views
 from worldmodel.admission import Admission, Stale
+from worldmodel.checking import check
 from worldmodel.embedding import Embedder, SentenceEmbedder, Vectors
 from worldmodel.errors import Invalid, NotFound
 from worldmodel.graph import Reason, recompute
@@ -30,8 +31,9 @@ from worldmodel.inputs import (
 from worldmodel.judges.base import Docket, Judge, Observation
 from worldmodel.judges.panel import Panel
 from worldmodel.namespaces import Space
+from worldmodel.observing import Claim, Hearing
 from worldmodel.proof import DEFAULT_DEPTH, MAX_DEPTH, Proof, prove
-from worldmodel.records import Belief, Cause, Deleted, Event, Namespace, Page, Related
+from worldmodel.records import Belief, Cause, Checked, Deleted, Event, Namespace, Page, Related
 from worldmodel.relevance import relevant
 from worldmodel.search import matches
 from worldmodel.store import Store
@@ -72,10 +74,28 @@ class World:
         bodies = [NewBelief.model_validate(one) for one in beliefs]
         if sum(len(body.evidence) for body in bodies) > MAX_EVIDENCE:
             raise Invalid(f"A batch holds at most {MAX_EVIDENCE} pieces of evidence. Split it.")
-        with self._in_turn({body.namespace for body in bodies}):
-            while True:
-                with suppress(Stale):
-                    return Admission(self.index, self.embedder, self.judge, bodies).run()
+        return self._admit(
+            {body.namespace for body in bodies},
+            lambda: Admission(self.index, self.embedder, self.judge, bodies),
+        )
+
+    def observe(self, claims: Sequence[Claim], namespace: str = DEFAULT_NAMESPACE) -> list[Belief]:
+        """Believes each claim, in order, and counts its evidence for or against the beliefs that it
+        bears on. Returns those that it created or gave evidence. All or none."""
+        _check_count(claims)
+        return self._admit(
+            {namespace}, lambda: Hearing(self.index, self.embedder, self.judge, namespace, claims)
+        )
+
+    def has_heard(self, evidence: NewEvidence, namespace: str = DEFAULT_NAMESPACE) -> bool:
+        with self.store.reading() as db:
+            space = namespaces.find(db, namespace)
+            return space is not None and tables.has_heard(db, space, evidence)
+
+    def check(self, claims: Sequence[str], namespace: str = DEFAULT_NAMESPACE) -> list[Checked]:
+        """Each claim must stand alone. Nothing is stored."""
+        _check_count(claims)
+        return check(self.index, self._embed, self.judge, self._space(namespace), claims)
 
     def get(self, id_: str, namespace: str | None = None) -> Belief:
         """With a namespace, only if it is in that one."""
@@ -103,6 +123,11 @@ class World:
     ) -> list[Related]:
         """The beliefs that bear on `text`, best first. `earlier` holds the turns before it."""
         return relevant(self.index, self._embed, self._space(namespace), text, earlier)
+
+    def objection(self, id_: str) -> str | None:
+        """What speaks most against a belief, in a sentence or two."""
+        with self.store.reading() as db:
+            return views.objection(db, id_)
 
     def add_evidence(self, id_: str, text: str, **fields: Any) -> Belief:
         """Takes the fields of `NewEvidence`. Evidence that is there already changes nothing."""
@@ -232,6 +257,12 @@ class World:
         with self.store.reading() as db:
             return namespaces.require(db, name)
 
+    def _admit(self, names: set[str], attempt: Callable[[], Admission]) -> list[Belief]:
+        with self._in_turn(names):
+            while True:
+                with suppress(Stale):
+                    return attempt().run()
+
     @contextmanager
     def _in_turn(self, names: set[str]) -> Iterator[None]:
         """New beliefs of a namespace take turns, or two at once would never hear of each other."""
@@ -241,6 +272,11 @@ class World:
             for lock in locks:
                 held.enter_context(lock)
             yield
+
+
+def _check_count(claims: Sequence[object]) -> None:
+    if len(claims) > MAX_BATCH:
+        raise Invalid(f"One call takes at most {MAX_BATCH} claims. Split the text.")
 
 
 def _after(db: Database, seq: int, *reasons: Reason) -> Belief:

@@ -6,6 +6,7 @@ from fastapi import APIRouter, Depends
 from fastapi import Query as InQuery
 from pydantic import BaseModel, Field
 
+from server.api import claims
 from server.api.errors import ErrorBody, RefusingRoute
 from server.beliefs import Beliefs
 from worldmodel.inputs import (
@@ -82,6 +83,8 @@ def router(beliefs: Beliefs) -> APIRouter:
         """Written all or none."""
         created = await call(lambda world: world.believe_all(body.beliefs))
         return Page[Belief](data=created)
+
+    claims.add_routes(routes, beliefs)
 
     @routes.get("/beliefs")
     async def list_beliefs(query: Annotated[Query, InQuery()]) -> Page[Belief]:

@@ -8,10 +8,11 @@ from fastapi import APIRouter, Request
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from editors.claims import Reason
-from editors.conversation import Conversation, Message, Role, asking
+from editors.conversation import Conversation, Message, asking
 from editors.errors import InputError
 from server.api.errors import Refusal, RefusingRoute
 from server.api.resolve import Resolver
+from server.api.turns import Text, Turn
 from server.options import current_options
 from server.report import Verdict
 from server.scoring import Claimed, Scorer
@@ -19,14 +20,6 @@ from server.scoring import Claimed, Scorer
 MAX_ITEMS = 256
 
 T = TypeVar("T")
-
-
-def _joined(content: Any) -> Any:
-    if not isinstance(content, list):
-        return "" if content is None else content
-    if not all(isinstance(part, dict) and isinstance(part.get("text"), str) for part in content):
-        raise ValueError("only parts of text can be scored")
-    return "\n".join(part["text"] for part in content)
 
 
 def _listed(items: Any) -> Any:
@@ -38,15 +31,6 @@ def _listed(items: Any) -> Any:
             status=413,
         )
     return items if isinstance(items, list) else [items]
-
-
-# A constraint makes pydantic refuse half of an emoji, which no tokenizer can take.
-Text = Annotated[str, Field(min_length=0)]
-
-
-class Turn(BaseModel):
-    role: Role
-    content: Annotated[Text, BeforeValidator(_joined)] = ""
 
 
 class Item(BaseModel):

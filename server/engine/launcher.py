@@ -96,7 +96,8 @@ def _extend_vllm_app(
         client = Client(engine, resolver.lineup, chat() if resolver.lineup.detectors else None)
         if resolver.lineup.detectors:
             state.scorer = client.scorer
-        beliefs.panel.ask = Oracle(client, chat)
+        oracle = Oracle(client, chat)
+        beliefs.panel.ask, beliefs.write = oracle.ask, oracle.write
         await init_app_state(engine, state, *rest)
 
     entry.build_app, entry.init_app_state = build_extended_app, init_steered_state

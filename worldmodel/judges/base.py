@@ -2,11 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple, Protocol
+from typing import Literal, NamedTuple, Protocol
 
 from worldmodel.errors import Invalid
 
 MAX_JUDGED_CHARACTERS = 200_000  # minutes of work on a CPU
+
+Stance = Literal["entails", "supports", "refutes", "neither"]
 
 
 class Observation(NamedTuple):
@@ -64,3 +66,6 @@ class Judge(Protocol):
         """Whether the statements of each pair entail each other."""
 
     def rule(self, docket: Docket) -> Rulings: ...
+
+    def stances(self, observations: Sequence[Observation]) -> Mapping[Observation, Stance]:
+        """Which way each text settles its statement, if it does."""

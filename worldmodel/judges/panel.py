@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from worldmodel.bayes import sigmoid
 from worldmodel.judges import language
-from worldmodel.judges.base import Docket, Effect, Observation, Pair, Relation, Rulings
+from worldmodel.judges.base import Docket, Effect, Observation, Pair, Relation, Rulings, Stance
 from worldmodel.judges.calibration import Calibration, Weight
 from worldmodel.judges.entailment import PASSAGE_CHARACTERS, Bearing, Entailment
 from worldmodel.judges.language import Ask, Question
@@ -16,6 +16,8 @@ SHIFT_CAP = 3.9
 LEAST_EFFECT = 0.2
 # A wrong merge loses a statement, and a missed one only links the two, so both are strict.
 SURE, PROOF_SHIFT = 0.9, 3.4
+# A text settles a statement if it takes an even bet to three to one.
+SETTLING_SHIFT = 1.1
 DIGITS = 3  # fewer than a batch's rounding can change
 
 
@@ -62,6 +64,9 @@ class Panel:
             {one: (sigmoid(shift), sigmoid(-shift)) for one, shift in shifts.items()},
             {pair: self._relation(pair, bearings, said) for pair in docket.pairs},
         )
+
+    def stances(self, observations: Sequence[Observation]) -> dict[Observation, Stance]:
+        return {one: _stance(found) for one, found in self.entailment.weigh(observations).items()}
 
     def scores(self, observations: Sequence[Observation]) -> list[dict[str, float]]:
         """What each judge says by itself, whatever its weight. With no text, only of the prior."""
@@ -136,6 +141,14 @@ def _on_evidence(one: Observation) -> tuple[Question, Question]:
 def _on_belief(one: Observation) -> tuple[Question, Question]:
     holds, fails = (language.supposing(one.statement, one.text, side) for side in (True, False))
     return holds, fails
+
+
+def _stance(bearing: Bearing) -> Stance:
+    if abs(bearing.shift) < SETTLING_SHIFT:
+        return "neither"
+    if bearing.shift < 0:
+        return "refutes"
+    return "entails" if bearing.entails >= 0.5 else "supports"
 
 
 def _proves(bearing: Bearing) -> bool:
