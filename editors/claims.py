@@ -187,7 +187,8 @@ class Markup:
         return None, ""
 
 
-def find_claims(text: str) -> Claims:
+def find_claims(text: str, also: re.Pattern[str] | None = None) -> Claims:
+    """A sentence in which `also` is found counts as one, whatever it looks like."""
     prose, kinds = blank_markup(text)
     # These open many answers, but with nothing after them they mean yes.
     means_yes = prose.strip().casefold().rstrip(".!") in ("certainly", "of course")
@@ -197,7 +198,7 @@ def find_claims(text: str) -> Claims:
             kinds.add("code")
             continue
         for offset, sentence in _sentences(line):
-            if (found := _judge(sentence)) is None or means_yes:
+            if (found := _judge(sentence)) is None or means_yes or (also and also.search(sentence)):
                 spans.append((start + offset, start + offset + len(sentence)))
             else:
                 kinds |= found

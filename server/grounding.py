@@ -13,7 +13,8 @@ from worldmodel import World
 from worldmodel.records import DISBELIEVED, Related
 
 MAX_PROMPTS = 256
-NO_REASON = "in truth it is not known."
+# A small model repeats a statement that is only denied. It needs a reason, or this.
+ADVICE = "If only a false claim answers the question, reply: I don't know."
 
 
 @dataclass(frozen=True)
@@ -47,24 +48,29 @@ class Grounder:
 
     def _ground(self, world: World, namespace: str, prompt: Prompt | None) -> list[Related]:
         said, earlier = (prompt.latest, prompt.earlier) if prompt else ("", ())
-        used, lines, room = [], [], self.beliefs.settings.belief_tokens
+        used: list[Related] = []
+        lines, closing, room = ["Known facts:"], [], self.beliefs.settings.belief_tokens
         for belief in world.relevant(said, namespace, earlier):
-            line, size = self.chat().defused(_line(world, belief))
-            if size <= room:
-                used.append(belief)
+            is_false = belief.confidence <= DISBELIEVED
+            reason = world.objection(belief.id) if is_false else None
+            line, size = self.chat().defused(_line(belief, reason))
+            if size > room:
+                continue
+            if is_false and not (reason or used):
+                closing = [line, "", ADVICE]
+            else:
                 lines.append(line)
-                room -= size
+            used.append(belief)
+            room -= size
         if prompt and used:
-            prompt.preface("Known facts:\n" + "\n".join(lines) + "\n\nQuestion: ")
+            prompt.preface("\n".join([*lines, *closing, "", "Question: "]))
         return used
 
 
-def _line(world: World, belief: Related) -> str:
+def _line(belief: Related, reason: str | None) -> str:
     said, chance = belief.statement, belief.confidence
     if chance <= DISBELIEVED:
-        # A small model repeats a statement that is only denied, and heeds the reason.
-        reason = world.objection(belief.id) or NO_REASON
-        said = f"Some wrongly think that {said.rstrip('.')}, but that is false: {reason}"
-        chance = 1 - chance
+        said = f"Some wrongly think that {said.rstrip('.')}, but that is false"
+        said, chance = f"{said}: {reason}" if reason else f"{said}.", 1 - chance
     # On one line, so that stored text cannot pass for another belief or for the question.
     return f"- {' '.join(said.split())} ({chance:.0%} likely)"

@@ -72,6 +72,8 @@ class Hearing(Admission):
     def _write_all(
         self, db: Database, rulings: Rulings
     ) -> tuple[list[tuple[int, Reason]], list[int]]:
+        # So that a chat can be grounded before anything in it was worth learning.
+        namespaces.ensure(db, self.namespace)
         reasons, _ = super()._write_all(db, rulings)
         reasons += self._attach(db, rulings)
         return reasons, list(dict.fromkeys(seq for seq, _ in reasons))

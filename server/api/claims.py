@@ -3,7 +3,7 @@
 from typing import Annotated, Self
 
 from fastapi import APIRouter
-from pydantic import Field, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
 from editors.conversation import Message
 from server.api.turns import Text, Turn
@@ -13,7 +13,14 @@ from server.claims.reader import Reader
 from worldmodel.inputs import DEFAULT_NAMESPACE, Id, NamespaceName, Source, Strict, Time
 from worldmodel.records import Belief, Checked, Page
 
-Words = Annotated[Text, Field(pattern=r"\S")]
+
+def _check_not_blank(text: str) -> str:
+    if not text.strip():
+        raise ValueError("it is empty. Send some text")
+    return text
+
+
+Words = Annotated[Text, AfterValidator(_check_not_blank)]
 
 
 class NamedTurn(Turn):
@@ -26,7 +33,7 @@ class Observed(Strict):
     namespace: NamespaceName = DEFAULT_NAMESPACE
     speaker: Id = Field(default=THE_USER, description='Whom "I" means.')
     source: Source | None = None
-    trust: float = Field(default=1.0, gt=0, le=1)
+    trust: float = Field(default=1.0, ge=0, le=1)
     observed_at: Time | None = None
 
     @model_validator(mode="after")

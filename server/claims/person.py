@@ -12,6 +12,7 @@ _ADVERBS = (
 )
 _IRREGULAR = {"am": "is", "are": "is", "were": "was", "have": "has", "do": "does", "go": "goes"}
 _IRREGULAR |= {"aren't": "isn't", "weren't": "wasn't", "haven't": "hasn't", "don't": "doesn't"}
+_INFLECTED = re.compile(r"(?:[^e]ed|[aeiouy]\w*ing|'t|[^su]s)$")
 _CLITICS = {"'m": " is", "'re": " is", "'ve": " has", "'ll": " will", "'d": " would"}
 _UNCHANGED = IRREGULAR_PAST | words(
     "and or can cannot could may might must shall should will would"
@@ -30,6 +31,7 @@ def _pronouns(subjects: str, objects: str, possessives: str) -> re.Pattern[str]:
 _I = r"(?<!War )(?<![Tt]ype )(?<![Pp]hase )[Ii]"
 FIRST_PERSON = _pronouns(f"{_I}|[Ww]e", "me|us|myself|ourselves", "[Mm]y|[Oo]ur")
 SECOND_PERSON = _pronouns("[Yy]ou", "you|yourself", "[Yy]our")
+_JOINED = re.compile(r"(?:(?:[Mm]y|[Oo]ur) )?\w+ and ")
 _NAME_BEFORE = re.compile(r"\b(?!(?:If|When|Then|Now|And|But|So|Today|Yesterday) )[A-Z][a-z]+ $")
 
 
@@ -44,6 +46,8 @@ def naming(speaker: str, statement: str, pronouns: re.Pattern[str] = FIRST_PERSO
             return match[0]
         if match["possessive"]:
             return f"{speaker}'s"
+        if match["verb"] and _JOINED.fullmatch(before):
+            return speaker + match[0][len(match["subject"]) :]
         if match["verb"]:
             return f"{speaker} {match['adverbs']}{_agreeing(match['verb'])}"
         return speaker + _CLITICS.get(match["clitic"], "")
@@ -61,7 +65,7 @@ def _is_numeral(before: str, match: re.Match[str]) -> bool:
 def _agreeing(verb: str) -> str:
     if verb in _IRREGULAR:
         return _IRREGULAR[verb]
-    if verb in _UNCHANGED or (re.search(r"(?:[^e]ed|ing|'t|[^su]s)$", verb) and verb[2:] != "ng"):
+    if verb in _UNCHANGED or _INFLECTED.search(verb):
         return verb
     if re.search(r"[^aeiou]y$", verb):
         return f"{verb[:-1]}ies"

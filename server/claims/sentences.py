@@ -11,6 +11,8 @@ from server.claims.pronouns import resolved
 
 CONTEXT_CHARACTERS = 400
 CONTEXT_SENTENCES = 3
+# Small talk from a model, but news from a person.
+_INTRODUCTION = re.compile(r"\bmy name is\b", re.IGNORECASE)
 
 
 class Sentence(NamedTuple):
@@ -54,7 +56,8 @@ def sentences(conversation: Sequence[Message]) -> Iterator[Sentence]:
 
 
 def _split(content: str) -> Iterator[str]:
-    return (" ".join(content[start:end].split()) for start, end in find_claims(content).spans)
+    spans = find_claims(content, _INTRODUCTION).spans
+    return (" ".join(content[start:end].split()) for start, end in spans)
 
 
 def _in_context(sentence: Sentence, own: Sequence[str], prompt: str) -> Sentence:

@@ -1,5 +1,6 @@
 import pytest
 
+from tests.support.app import App
 from tests.support.processes import TRUTHSERVE, running
 
 
@@ -10,3 +11,8 @@ def server(tmp_path_factory):
     command = [*TRUTHSERVE, "--enforce-eager", "--max-body-bytes", 2**20, *features]
     with running(command, tmp_path_factory.mktemp("default"), key="test-key") as server:
         yield server
+
+
+@pytest.fixture
+def app(server):
+    return App(server)

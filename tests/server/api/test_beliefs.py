@@ -1,7 +1,6 @@
 """Through HTTP, with the default model, embedder and judges."""
 
 import json
-import uuid
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -10,36 +9,10 @@ from editors.checkpoint import Checkpoint
 from editors.rows import digests
 from server.cli import main
 from server.settings import DEFAULT_MODEL
+from tests.support.app import App
 from tests.support.beliefs import FOR
 from tests.support.refusals import assert_refused
 from worldmodel.judges import examples
-
-
-class App:
-    """One user's namespace."""
-
-    def __init__(self, server):
-        self.http, self.namespace = server.http, uuid.uuid4().hex
-
-    def call(self, method, path, body=None, **query):
-        response = self.http.request(method, f"/v1/{path}", json=body, params=query)
-        assert response.status_code == 200, response.text
-        return response.json()
-
-    def believe(self, statement, **fields):
-        body = {"statement": statement, "namespace": self.namespace, **fields}
-        return self.call("POST", "beliefs", body)
-
-    def again(self, belief):
-        return self.call("GET", f"beliefs/{belief['id']}")
-
-    def find(self, **query):
-        return self.call("GET", "beliefs", namespace=self.namespace, **query)["data"]
-
-
-@pytest.fixture
-def app(server):
-    return App(server)
 
 
 def said(text, year):
