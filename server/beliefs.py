@@ -8,18 +8,22 @@ from threading import Lock
 from typing import TypeVar
 
 from editors.errors import InputError
+from server import metrics
 from server.claims.extraction import Write
 from server.settings import Settings
 from worldmodel import BeliefError, World
 from worldmodel.embedding import DEFAULT_EMBEDDER, SentenceEmbedder
 from worldmodel.judges.calibration import Calibration
+from worldmodel.judges.entailment import Entailment
 from worldmodel.judges.panel import Panel
 
 T = TypeVar("T")
 
 
 def open_world(settings: Settings, panel: Panel | None = None) -> World:
-    return World(settings.database, panel, SentenceEmbedder(settings.embedder or DEFAULT_EMBEDDER))
+    embedder = SentenceEmbedder(settings.embedder or DEFAULT_EMBEDDER, settings.belief_device)
+    panel = panel or Panel(entailment=Entailment(settings.belief_device))
+    return World(settings.database, panel, embedder)
 
 
 @contextmanager
@@ -36,7 +40,7 @@ class Beliefs:
     def __init__(self, settings: Settings, calibration: Calibration) -> None:
         """A server that is never asked about beliefs makes no file, and loads no model for them."""
         self.settings = settings
-        self.panel = Panel(calibration=calibration)
+        self.panel = Panel(calibration=calibration, entailment=Entailment(settings.belief_device))
         self._world: World | None = None
         self._opening = Lock()
         # Apart, so that calls that wait for a model or for another write cannot hold up reads.
@@ -50,6 +54,11 @@ class Beliefs:
 
     async def call(self, work: Callable[[World], T]) -> T:
         return await self._on(self._waiting, work)
+
+    async def change(self, work: Callable[[World], T]) -> T:
+        result = await self.call(work)
+        metrics.BELIEF_WRITES.inc()
+        return result
 
     async def _on(self, threads: ThreadPoolExecutor, work: Callable[[World], T]) -> T:
         return await asyncio.wrap_future(threads.submit(lambda: work(self._open())))

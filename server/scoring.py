@@ -10,6 +10,7 @@ from editors.conversation import Conversation
 from editors.detector import Detector
 from editors.errors import InputError
 from editors.transcript import Passages, Transcript
+from server import metrics
 from server.options import Edit
 from server.report import Verdict
 
@@ -58,7 +59,9 @@ class Scorer:
             return Verdict(None, claimed.passages.reason)
         if readings is None:
             readings = await self.reread(detector, claimed, cache_salt)
-        return Verdict(rounded(self.detectors[detector].risk(readings, claimed.passages.rows)))
+        risk = rounded(self.detectors[detector].risk(readings, claimed.passages.rows))
+        metrics.RISK.observe(risk)
+        return Verdict(risk)
 
     async def reread(
         self,

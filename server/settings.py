@@ -1,11 +1,12 @@
 """Settings, from flags and `TRUTHSERVE_*` variables."""
 
 import os
+import re
 from argparse import Namespace
 from pathlib import Path
 from typing import Annotated, Self
 
-from pydantic import BeforeValidator, Field, ValidationError, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationError, model_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from editors.errors import InputError
@@ -17,6 +18,12 @@ STRENGTH_LIMIT = 4.0
 
 def _split_commas(value: object) -> object:
     return [part.strip() for part in value.split(",")] if isinstance(value, str) else value
+
+
+def _check_device(name: str) -> str:
+    if not re.fullmatch(r"cpu|cuda(:\d+)?", name):
+        raise ValueError(f"there is no device {name!r}. Use cpu, cuda or cuda:N")
+    return name
 
 
 def _default_home() -> Path:
@@ -45,6 +52,7 @@ class Settings(BaseSettings):
     max_body_bytes: int = Field(default=32 * 2**20, gt=0)
     db: Path | None = None
     embedder: str | None = None
+    belief_device: Annotated[str, AfterValidator(_check_device)] = "cpu"
     belief_tokens: int = Field(default=400, gt=0)
     judges: Path | None = None
 

@@ -59,7 +59,7 @@ def router(beliefs: Beliefs) -> APIRouter:
         route_class=RefusingRoute,
         responses={"4XX": errors, "5XX": errors},
     )
-    call, read = beliefs.call, beliefs.read
+    change, read = beliefs.change, beliefs.read
 
     async def within(
         id: str,
@@ -76,12 +76,12 @@ def router(beliefs: Beliefs) -> APIRouter:
     @routes.post("/beliefs")
     async def create_belief(body: NewBelief) -> Belief:
         """A statement that exists returns that belief, with any new evidence added."""
-        return await call(lambda world: world.believe_all([body])[0])
+        return await change(lambda world: world.believe_all([body])[0])
 
     @routes.post("/beliefs/batch")
     async def create_beliefs(body: Batch) -> Page[Belief]:
         """Written all or none."""
-        created = await call(lambda world: world.believe_all(body.beliefs))
+        created = await change(lambda world: world.believe_all(body.beliefs))
         return Page[Belief](data=created)
 
     claims.add_routes(routes, beliefs)
@@ -97,21 +97,21 @@ def router(beliefs: Beliefs) -> APIRouter:
 
     @routes.patch("/beliefs/{id}")
     async def change_belief(id: Id, body: Change) -> Belief:
-        return await call(lambda world: world.change(id, **body.model_dump(exclude_unset=True)))
+        return await change(lambda world: world.change(id, **body.model_dump(exclude_unset=True)))
 
     @routes.delete("/beliefs/{id}")
     async def delete_belief(id: Id) -> Deleted:
         """Erases its text everywhere, and recomputes what depended on it."""
-        return await call(lambda world: world.delete(id))
+        return await change(lambda world: world.delete(id))
 
     @routes.post("/beliefs/{id}/evidence")
     async def add_evidence(id: Id, body: NewEvidence) -> Belief:
-        return await call(lambda world: world.add_evidence(id, **dict(body)))
+        return await change(lambda world: world.add_evidence(id, **dict(body)))
 
     @routes.delete("/beliefs/{id}/evidence/{evidence_id}")
     async def retract_evidence(id: Id, evidence_id: str) -> Belief:
         """Restores the numbers and erases the text. The history keeps the event."""
-        return await call(lambda world: world.retract(id, evidence_id))
+        return await change(lambda world: world.retract(id, evidence_id))
 
     @routes.get("/beliefs/{id}/proof")
     async def get_proof(
@@ -138,12 +138,12 @@ def router(beliefs: Beliefs) -> APIRouter:
 
     @routes.delete("/namespaces/{name}")
     async def delete_namespace(name: str) -> Deleted:
-        return await call(lambda world: world.delete_namespace(name))
+        return await change(lambda world: world.delete_namespace(name))
 
     @routes.delete("/namespaces/{name}/sources/{source:path}")
     async def retract_source(name: str, source: str) -> Deleted:
         """Retracts all of that source's evidence."""
-        return await call(lambda world: world.retract_source(name, source))
+        return await change(lambda world: world.retract_source(name, source))
 
     @routes.get("/judges")
     async def get_judges() -> Calibration:
@@ -155,7 +155,7 @@ def router(beliefs: Beliefs) -> APIRouter:
         """What each judge says by itself, whatever its weight. Nothing is stored."""
         cases = [Observation(one.statement, one.evidence or "", one.context) for one in body.input]
         check_judgeable(cases)
-        found = await call(lambda _: beliefs.panel.scores(cases))
+        found = await beliefs.call(lambda _: beliefs.panel.scores(cases))
         return Page[Scores](data=[Scores(index=i, scores=one) for i, one in enumerate(found)])
 
     return routes

@@ -64,7 +64,7 @@ def add_routes(routes: APIRouter, beliefs: Beliefs) -> None:
         """Learns from what the user says. Returns the beliefs that it created or gave evidence."""
         conversation = tuple(Message(turn.role, turn.content) for turn in body.turns)
         provenance = body.model_dump(include={"source", "trust", "observed_at"})
-        changed = await beliefs.call(
+        changed = await beliefs.change(
             lambda world: Reader(world, beliefs.write).observe(
                 conversation, body.speakers, body.namespace, provenance
             )

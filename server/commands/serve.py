@@ -30,6 +30,7 @@ def register(commands: argparse._SubParsersAction[argparse.ArgumentParser]) -> N
     add("--home", metavar="DIR", help="for artifacts and beliefs (~/.local/share/truthserve)")
     add("--db", metavar="FILE", help="the belief database (beliefs.db under --home)")
     add("--embedder", metavar="NAME", help="a sentence-transformers model (all-MiniLM-L6-v2)")
+    add("--belief-device", metavar="DEVICE", help="for the embedder and entailment judge (cpu)")
     add("--belief-tokens", metavar="N", help="most tokens of beliefs in a grounded prompt (400)")
     add("--judges", metavar="FILE", help="the judges' calibration (the one made for MODEL)")
     add("--vllm-help", action="store_true", help="list vLLM's flags, which pass through")

@@ -13,6 +13,7 @@ from vllm.renderers.inputs.preprocess import extract_prompt_len
 from vllm.sampling_params import RequestOutputKind, SamplingParams
 
 from editors.chat import Chat
+from server import metrics
 from server.drift import Drifts
 from server.engine.gate import Gate, Outputs
 from server.engine.inbox import Inboxes
@@ -31,6 +32,8 @@ class Client:
         """`chat` is None when there are no detectors."""
         self.model_config = engine.model_config
         self.stock_generate, engine.generate = engine.generate, self.generate
+        for name in lineup.editors:
+            metrics.STEERED.labels(name)  # or a rate would miss each editor's first request
         if chat:
             detectors = {name: one.load_detector() for name, one in lineup.detectors.items()}
             self.scorer = Scorer(detectors, chat, self.read, self.model_config.max_model_len)
@@ -50,7 +53,13 @@ class Client:
             raise VLLMValidationError(
                 "Beliefs need a prompt of text. Use a chat, completions or responses route."
             )
+        if options.detector and not prompt.get("prompt_token_ids"):
+            raise VLLMValidationError("Risk needs a prompt of text or tokens, not embeddings.")
         first = self._first_position(prompt, options)
+        if options.edit:
+            metrics.STEERED.labels(options.editor).inc()
+        if options.grounded:
+            metrics.GROUNDED.inc()
         if options.detector is None:
             scoring = None
             if options.answer_only and sampling_params.prompt_logprobs is not None:
@@ -58,8 +67,6 @@ class Client:
             ordered = _ordering(sampling_params, _steering(options.edit, first), scoring)
             outputs = self.stock_generate(prompt, ordered, request_id, **kwargs)
             return _nulling(outputs, first + 1) if scoring else outputs
-        if not prompt.get("prompt_token_ids"):
-            raise VLLMValidationError("Risk needs a prompt of text or tokens, not embeddings.")
 
         def start(options: Options, params: SamplingParams, suffix: str) -> tuple[Watch, Outputs]:
             watch = Watch(self.scorer, self.drifts, options, prompt, params, self.inboxes.open())

@@ -9,6 +9,7 @@ from vllm.outputs import CompletionOutput, RequestOutput
 from vllm.sampling_params import RequestOutputKind, SamplingParams
 
 from editors.transcript import Transcript
+from server import metrics
 from server.engine.watch import Watch
 from server.options import Options
 from server.report import ChoiceReport, Cost
@@ -82,6 +83,7 @@ class Gate:
     def _withhold(self, report: ChoiceReport, attempt: Attempt) -> None:
         """Routes skip a choice that has no token, so an end token stands in for the answer."""
         report.action = "withheld"
+        metrics.WITHHELD.inc()
         prompt, completion = report.unsent
         report.unsent = Cost(prompt, completion + len(attempt.transcript.tokens) - 1)
         logprobs = [{self.end_token: Logprob(0.0, 1, "")}]

@@ -7,6 +7,7 @@ from contextlib import closing
 from functools import cache, partial
 from typing import Any
 
+import torch
 import uvloop
 from fastapi import FastAPI
 from vllm.entrypoints.launchers.api_server import entry
@@ -37,6 +38,7 @@ def launch(settings: Settings, vllm_flags: Sequence[str]) -> None:
     args = arguments.parse(settings, vllm_flags)
     configure_logging_from_args(args)
     keys = _take_keys(args)
+    _check_present(torch.device(settings.belief_device))
     checkpoint = Checkpoint(args.model, args.revision, args.download_dir, args.hf_token)
     altered_by = arguments.first_set(args, arguments.ALTERING)
     lineup = Lineup.find(settings, checkpoint, altered_by)
@@ -72,6 +74,12 @@ def _take_keys(args: Namespace) -> list[str]:
             f"--host {args.host} lets other machines in. Set --api-key or TRUTHSERVE_API_KEY."
         )
     return keys
+
+
+def _check_present(device: torch.device) -> None:
+    """The belief models load on first use, which is too late to learn of this."""
+    if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
+        raise InputError(f"--belief-device {device}: this machine has no such GPU. Use cpu.")
 
 
 def _chat(args: Namespace) -> Chat:
