@@ -26,12 +26,26 @@ class SentenceEmbedder(LocalModel):
         super().__init__(name, device)
 
     def embed(self, texts: Sequence[str]) -> Vectors:
-        def encode(model: Any, batch: Sequence[str]) -> Any:
-            return model.encode(list(batch), normalize_embeddings=True, show_progress_bar=False)
-
-        return np.array(self.in_batches(encode, texts, len), dtype=np.float32)
+        return np.array(self.in_batches(_encode, texts, len), dtype=np.float32)
 
     def load(self) -> Any:
         from sentence_transformers import SentenceTransformer
 
-        return SentenceTransformer(self.name, device=self.device)
+        from worldmodel.prepacked import prepack
+
+        model = SentenceTransformer(self.name, device=self.device).eval().requires_grad_(False)
+        prepack(model)
+        return model
+
+
+def _encode(model: Any, batch: Sequence[str]) -> Any:
+    """As `model.encode` does, which first walks through all the modules several times."""
+    import torch
+    from sentence_transformers.util import batch_to_device
+
+    with torch.inference_mode():
+        features = model.preprocess(
+            list(batch), prompt=model.prompts.get(model.default_prompt_name)
+        )
+        vectors = model(batch_to_device(features, model.device))["sentence_embedding"]
+        return torch.nn.functional.normalize(vectors[:, : model.truncate_dim].float()).cpu().numpy()

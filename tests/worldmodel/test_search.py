@@ -7,10 +7,12 @@ import sys
 
 import numpy as np
 import pytest
+from sentence_transformers import SentenceTransformer
 from usearch.index import Index as Hnsw
 
 from tests.support.beliefs import open_world
 from worldmodel import index, namespaces
+from worldmodel.embedding import DEFAULT_EMBEDDER, SentenceEmbedder
 
 WORDS = [f"w{n}" for n in range(60)]
 
@@ -131,3 +133,9 @@ def test_torchscript_still_works_once_an_index_has_loaded():
     scripted = "transformers.models.deberta_v2.modeling_deberta_v2"
     code = f"from worldmodel import index; index._hnsw(); import {scripted}"
     assert subprocess.run([sys.executable, "-c", code], timeout=120).returncode == 0
+
+
+def test_embedder_gives_the_vectors_of_sentence_transformers():
+    texts = ["Ann owns a kayak.", "A much longer sentence, which makes the other one padded."]
+    expected = SentenceTransformer(DEFAULT_EMBEDDER, device="cpu").encode(texts)
+    np.testing.assert_allclose(SentenceEmbedder().embed(texts), expected, atol=1e-5)

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
 from worldmodel.models import LocalModel
+from worldmodel.prepacked import prepack
 
 # The heads were fitted to exactly these weights.
 MODEL = "MoritzLaurer/DeBERTa-v3-base-mnli-fever-anli"
@@ -44,6 +45,7 @@ class Encoder(LocalModel):
             attention = layer.attention.self
             attention.query_proj = _Remembering(attention.query_proj, positions)
             attention.key_proj = _Remembering(attention.key_proj, positions)
+        prepack(model)
         return tokenizer, model
 
     @torch.inference_mode()
