@@ -20,6 +20,12 @@ START_SECONDS = 900
 # Without cached bytecode, each of vLLM's processes takes twice as long to start.
 NOT_INHERITED = ("TRUTHSERVE_", "VLLM_", "PYTHONDONTWRITEBYTECODE")
 LOCAL_ONLY = {"VLLM_HOST_IP": "127.0.0.1", "GLOO_SOCKET_IFNAME": "lo", "VLLM_NO_USAGE_STATS": "1"}
+# Side by side, servers that each took every core would spin in each other's way.
+_WORKERS = int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", 1))
+_THREADS = str(max(len(os.sched_getaffinity(0)) // _WORKERS, 1))
+SHARE_OF_CORES = (
+    {"OMP_NUM_THREADS": _THREADS, "VLLM_CPU_OMP_THREADS_BIND": "nobind"} if _WORKERS > 1 else {}
+)
 
 
 @dataclass
@@ -62,7 +68,11 @@ def running(command, folder, env=None, key=None):
     with log.open("w") as output:
         process = subprocess.Popen(
             [*map(str, command), "--port", str(port), *(["--api-key", key] if key else [])],
-            env={**inherited, **LOCAL_ONLY, "TRUTHSERVE_HOME": str(folder), **(env or {})},
+            env=inherited
+            | LOCAL_ONLY
+            | SHARE_OF_CORES
+            | {"TRUTHSERVE_HOME": str(folder)}
+            | (env or {}),
             stdout=output,
             stderr=subprocess.STDOUT,
             start_new_session=True,
