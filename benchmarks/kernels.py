@@ -7,11 +7,14 @@ from itertools import cycle
 
 import numpy as np
 import torch
+import triton
 
 from benchmarks.intervals import with_interval
-from benchmarks.kernels_model import Decoder, Shape, random_artifacts
+from benchmarks.kernels_model import Decoder, Shape, captured, compiled, random_artifacts
 from editors.strength import AUTO
 from server.engine.edits import DenseEdits
+from server.engine.experiments import EXPERIMENTS
+from server.engine.graphs import prune_graphs
 from server.engine.readings import BatchReadings, Wanted
 from server.engine.steering import Steering
 
@@ -46,14 +49,6 @@ TRAFFIC = {
 }
 
 
-def captured(model, tokens):
-    model(tokens)
-    graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph):
-        model(tokens)
-    return graph
-
-
 def milliseconds(step):
     """The host runs ahead of the device, as it does under vLLM's async scheduling."""
     start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
@@ -82,7 +77,7 @@ def bytes_per_millisecond():
     return 2 * source.nbytes / min(milliseconds(copy) for _ in range(3))
 
 
-def served(graph, edits, readings, size, context, traffic):
+def served(edits, readings, size, context, graph, traffic):
     """A step with all that the worker does around it."""
     asks, detector = traffic
     batches = cycle([[ask(i) for i in range(size)] for ask in asks])
@@ -90,10 +85,11 @@ def served(graph, edits, readings, size, context, traffic):
     wanted = [Wanted(str(i), detector, context, range(i, i + 1)) for i in range(size) if detector]
 
     def step():
-        if any(batch := next(batches)):
-            edits.fill(batch, counts, positions)
+        edits.fill(next(batches), counts, positions)
+        readings.expect(bool(wanted))
         graph.replay()
         edits.clear()
+        readings.clear()
         if wanted:
             readings.read(wanted)
 
@@ -130,21 +126,26 @@ def main():
         parser.error("this needs a CUDA GPU, with 40 GB free at the default sizes")
     torch.manual_seed(0)
     shape, bandwidth = Shape(), bytes_per_millisecond()
-    model = Decoder.on_gpu(shape, max(args.batches), args.context)
-    tokens = {size: torch.randint(shape.vocabulary, (size,)).cuda() for size in args.batches}
+    most = max(*args.batches, 2)  # a size of 1 would be compiled in
+    model = Decoder.on_gpu(shape, most, args.context)
+    tokens = torch.randint(shape.vocabulary, (most,), device="cuda")
+    stock = compiled(model, tokens)
     steps = {
-        size: {name: captured(model, tokens[size]).replay for name in ("Stock", "Stock again")}
+        size: {name: captured(stock, tokens[:size]).replay for name in ("Stock", "Stock again")}
         for size in args.batches
     }
     edits, readings = hooked(model, shape)
-    columns = []
+    forward, columns = compiled(model, tokens), []
+    if EXPERIMENTS:
+        prune_graphs()
     for size in args.batches:
-        graph = captured(model, tokens[size])
-        for name, traffic in TRAFFIC.items():
-            steps[size][name] = served(graph, edits, readings, size, args.context, traffic)
+        graph = captured(forward, tokens[:size])
+        step = partial(served, edits, readings, size, args.context)
+        steps[size] |= {name: step(graph, traffic) for name, traffic in TRAFFIC.items()}
         times = interleaved(steps[size], args.rounds)
         columns.append(column(times, model.bytes_read(size) / bandwidth))
-    print(f"{torch.cuda.get_device_name()}, torch {torch.__version__}, {bandwidth / 1e9:.2f} TB/s")
+    versions = f"torch {torch.__version__}, Triton {triton.__version__}"
+    print(f"{torch.cuda.get_device_name()}, {versions}, {bandwidth / 1e9:.2f} TB/s")
     print("| |", " | ".join(f"Batch {size}" for size in args.batches), "|")
     print("| --- " * (len(columns) + 1) + "|")
     for name in columns[0]:

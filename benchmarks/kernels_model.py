@@ -1,10 +1,14 @@
 """A decode step with random weights, and random artifacts of the sizes that training gives."""
 
 from dataclasses import dataclass
+from functools import partial
+from itertools import count
+from types import FunctionType
+from weakref import WeakValueDictionary
 
 import torch
 import torch.nn.functional as F
-from torch import nn
+from torch import Tensor, nn
 
 from editors.probe.detector import Probe
 from editors.sites import block
@@ -28,54 +32,53 @@ class Shape:
     vocabulary: int = 128256
 
 
-def fused(function):
-    return torch.compile(function, dynamic=False, fullgraph=True)
-
-
-@fused
 def add_and_norm(hidden, residual, weight):
-    residual = hidden + residual
-    return F.rms_norm(residual, weight.shape, weight), residual
-
-
-@fused
-def swiglu(x):
-    gate, up = x.chunk(2, -1)
-    return F.silu(gate) * up
-
-
-@fused
-def rotate_and_cache(qkv, turn, newest_key, newest_value):
-    def rotate(x):
-        a, b = x.chunk(2, -1)
-        return x * turn[0] + torch.cat([-b, a], -1) * turn[1]
-
-    heads = newest_key.shape[1]
-    q, k, v = qkv.unflatten(1, (-1, HEAD)).split([GROUP * heads, heads, heads], 1)
-    newest_key.copy_(rotate(k))
-    newest_value.copy_(v)
-    return rotate(q).unflatten(1, (heads, GROUP))
+    total = hidden.float() + residual.float()
+    return F.rms_norm(total, weight.shape).to(weight.dtype) * weight, total.to(weight.dtype)
 
 
 def matrix(outputs, inputs):
     return torch.randn(outputs, inputs) * inputs**-0.5
 
 
+_caches, _keys = WeakValueDictionary(), count()
+
+
+def attention(q, newest, cache):
+    keys, values = both = _caches[cache][:, : len(q)]
+    both[:, :, :, -1] = newest.transpose(0, 1)
+    # A group's heads pose as a sequence of queries, so that each key is read once.
+    return F.scaled_dot_product_attention(q, keys, values).contiguous()
+
+
+@torch.library.custom_op("benchmark::attend", mutates_args=())
+def attend(q: Tensor, newest: Tensor, cache: int) -> Tensor:
+    """Opaque to the compiler, and finds its cache by a key, as vLLM's attention does."""
+    return attention(q, newest, cache)
+
+
+attend.register_fake(lambda q, newest, cache: q.new_empty(q.shape))
+
+
 class Attention(nn.Module):
     def __init__(self, shape, batch, context):
         super().__init__()
-        heads = shape.width // HEAD // GROUP
-        self.qkv = nn.Buffer(matrix(shape.width + 2 * heads * HEAD, shape.width))
+        self.heads = shape.width // HEAD // GROUP
+        self.qkv = nn.Buffer(matrix(shape.width + 2 * self.heads * HEAD, shape.width))
         self.out = nn.Buffer(matrix(shape.width, shape.width))
         self.turn = nn.Buffer(torch.rand(2, HEAD))
-        self.keys, self.values = (torch.randn(batch, heads, context, HEAD) for _ in range(2))
+        self.key = next(_keys)
+        self.cache = _caches[self.key] = torch.randn(2, batch, self.heads, context, HEAD)
+
+    def rotate(self, x):
+        a, b = x.chunk(2, -1)
+        return x * self.turn[0] + torch.cat([-b, a], -1) * self.turn[1]
 
     def forward(self, x):
-        keys, values = self.keys[: len(x)], self.values[: len(x)]
-        newest = (cache[:, :, -1].detach() for cache in (keys, values))
-        q = rotate_and_cache(F.linear(x, self.qkv), self.turn, *newest)
-        # A group's heads pose as a sequence of queries, so that each key is read once.
-        return F.linear(F.scaled_dot_product_attention(q, keys, values).flatten(1), self.out)
+        heads = F.linear(x, self.qkv).unflatten(1, (-1, HEAD))
+        q, k, v = heads.split([GROUP * self.heads, self.heads, self.heads], 1)
+        q, newest = self.rotate(q).unflatten(1, (-1, GROUP)), torch.stack([self.rotate(k), v], 1)
+        return F.linear(attend(q, newest, self.key).flatten(1), self.out)
 
 
 class Mlp(nn.Module):
@@ -85,7 +88,8 @@ class Mlp(nn.Module):
         self.down = nn.Buffer(matrix(shape.width, shape.inner))
 
     def forward(self, x):
-        return F.linear(swiglu(F.linear(x, self.up)), self.down)
+        gate, up = F.linear(x, self.up).chunk(2, -1)
+        return F.linear(F.silu(gate) * up, self.down)
 
 
 class Layer(nn.Module):
@@ -112,8 +116,8 @@ class Decoder(nn.Module):
         self.head = nn.Buffer(matrix(shape.vocabulary, shape.width))
 
     @classmethod
-    def on_gpu(cls, shape, batch, context):
-        torch.set_default_dtype(torch.bfloat16)
+    def on_gpu(cls, shape, batch, context, dtype=torch.bfloat16):
+        torch.set_default_dtype(dtype)
         try:
             with torch.device("cuda"):
                 return cls(shape, batch, context)
@@ -129,8 +133,32 @@ class Decoder(nn.Module):
 
     def bytes_read(self, batch):
         """The weights and the cache: the least that a step must read."""
-        caches = sum(2 * layer.self_attn.keys[:batch].nbytes for layer in self.model.layers)
+        caches = sum(layer.self_attn.cache[:, :batch].nbytes for layer in self.model.layers)
         return caches + sum(buffer.nbytes for buffer in self.buffers())
+
+
+def compiled(model, tokens):
+    """With the hooks that it has now, and vLLM's settings: traced once, whole, for any number of
+    tokens, and never checked again."""
+    # Compiled code is kept by code object, so each compilation needs its own.
+    forward = FunctionType(Decoder.forward.__code__.replace(), globals())
+    options = {
+        "guard_filter_fn": lambda guards: [False] * len(guards),
+        "enable_auto_functionalized_v2": False,
+    }
+    forward = torch.compile(forward, fullgraph=True, dynamic=False, options=options)
+    tokens = tokens.clone()
+    torch._dynamo.mark_dynamic(tokens, 0)
+    forward(model, tokens)
+    return partial(forward, model)
+
+
+def captured(forward, tokens):
+    forward(tokens)
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        forward(tokens)
+    return graph
 
 
 def random_tuned(sites, width, rank=RANK):
@@ -157,6 +185,10 @@ def random_truthx(sites, width):
     return TruthX(sites, tensors | {"alpha": torch.tensor(0.2), "gated_alpha": torch.tensor(2.0)})
 
 
+def random_tsv(sites, width):
+    return TsvEditor(sites, {"vector": torch.randn(width), "alpha": torch.tensor(0.25)})
+
+
 def random_artifacts(shape):
     """The editors and the detectors of a server with every method trained. Sites lie at the depths
     that they have in the shipped artifacts."""
@@ -170,18 +202,17 @@ def random_artifacts(shape):
     tsv_sites = [f"{at(0.47)[0]}.mlp", *at(0.67)]
     tsv = {
         "vector": torch.randn(shape.width),
-        "alpha": torch.tensor(0.25),
         "prototypes": F.normalize(torch.randn(2, shape.width)),
     }
     detectors = {
         name: Probe(sites, {"weights": torch.randn(len(sites), shape.width, 2), **calibrations})
-        for name, sites in {"probe": at(0.5, 0.6, 0.67, 0.72), "logistic": at(0.6)}.items()
+        for name, sites in {"probe": at(0.5, 0.6, 0.67, 0.74), "logistic": at(0.6)}.items()
     }
     detectors["tsv"] = TsvDetector(tsv_sites, tsv | calibrations)
     editors = {
         "tuned": random_tuned([block(read), *attention], shape.width),
         "truthx": random_truthx(attention, shape.width),
-        "tsv": TsvEditor(tsv_sites, tsv),
+        "tsv": random_tsv(tsv_sites, shape.width),
         "detector:tsv": detectors["tsv"].steering(),
     }
     return editors, detectors

@@ -10,6 +10,8 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from editors.base import Editor
+from server.engine.inplace import InPlace
+from server.engine.parts import Part
 from server.engine.steering import Steering
 
 
@@ -26,6 +28,8 @@ class BatchEdits(ABC):
         # Filled in place, because a CUDA graph keeps its address. Zero outside a step.
         self.strengths = torch.zeros(len(editors), max_tokens, 1, device=device, dtype=dtype)
         self.filled = 0
+        self.handle = len(_instances)
+        _instances.append(self)
 
     def attach(self, model: nn.Module) -> None:
         for index, editor in enumerate(self.editors):
@@ -41,29 +45,40 @@ class BatchEdits(ABC):
 
         Going by position keeps chunked prefill and recomputation after preemption right.
         """
-        strengths = np.zeros((len(self.editors), len(batch)), np.float32)
-        starts = np.zeros(len(batch), np.int64)
+        if not any(batch):
+            return
+        # One upload: a row of strengths for each editor, and a last one of first positions.
+        table = np.zeros((len(self.editors) + 1, len(batch)), np.float32)
         for i, steering in enumerate(batch):
             if steering:
-                strengths[self.names.index(steering.editor), i] = steering.strength
-                starts[i] = steering.first_position
-        self.filled, device = int(counts.sum()), self.strengths.device
-        reached = positions[: self.filled] >= upload(starts.repeat(counts), device)
-        asked = upload(strengths.repeat(counts, 1), device)
-        self.strengths[:, : self.filled, 0] = torch.where(reached, asked, 0)
+                table[self.names.index(steering.editor), i] = steering.strength
+                table[-1, i] = steering.first_position
+        self.filled = int(counts.sum())
+        asked = upload(table.repeat(counts, 1), self.strengths.device)
+        early = positions[: self.filled] < asked[-1]
+        self.strengths[:, : self.filled, 0] = asked[:-1].masked_fill_(early, 0)
 
     def clear(self) -> None:
         if self.filled:
             self.strengths[:, : self.filled] = 0
             self.filled = 0
 
-    @abstractmethod
     def read(self, hidden: Tensor, residual: Tensor, editor: int) -> None:
         """Work out an editor's control from its block's output, which is the sum of these two."""
+        torch.ops.truthserve.read_rows(hidden, residual, self.handle, editor)
+
+    def apply(self, x: Tensor, editor: int, site: int) -> Tensor:
+        """Edit `x` [tokens, d], the output of one of an editor's sites, in place."""
+        torch.ops.truthserve.edit_rows(x, self.handle, editor, site)
+        return x
 
     @abstractmethod
-    def apply(self, x: Tensor, editor: int, site: int) -> Tensor:
-        """Edit `x` [tokens, d], the output of one of an editor's sites."""
+    def read_rows(self, hidden: Tensor, residual: Tensor, editor: int) -> None:
+        """What `read` does, out of the compiler's sight."""
+
+    @abstractmethod
+    def edit_rows(self, x: Tensor, editor: int, site: int) -> None:
+        """What `apply` does, out of the compiler's sight."""
 
     def _reader(self, editor: int) -> Callable[[nn.Module, Any, tuple[Tensor, Tensor]], None]:
         def hook(module: nn.Module, inputs: Any, output: tuple[Tensor, Tensor]) -> None:
@@ -84,27 +99,42 @@ def upload(array: NDArray[Any], device: torch.device) -> Tensor:
     return (tensor.pin_memory() if device.type == "cuda" else tensor).to(device, non_blocking=True)
 
 
+def has_kernels(device: torch.device) -> bool:
+    on_nvidia = device.type == "cuda" and not torch.version.hip
+    return on_nvidia and torch.cuda.get_device_capability(device) >= (8, 0)
+
+
 class DenseEdits(BatchEdits):
-    """Runs the same operations whatever the batch asks for, as a CUDA graph must."""
+    """For GPUs: never looks at the device's data, so that a CUDA graph can capture it."""
 
     def __init__(self, *args: Any) -> None:
         super().__init__(*args)
-        self.controls = {
-            index: self.strengths.new_zeros(self.strengths.shape[1], editor.controls)
-            for index, editor in enumerate(self.editors)
-            if editor.reads
-        }
+        runner: Callable[[Editor, Tensor], InPlace] = InPlace
+        if has_kernels(self.strengths.device):
+            from server.engine.kernels.choice import fastest  # a CPU may lack Triton
 
-    def read(self, hidden: Tensor, residual: Tensor, editor: int) -> None:
-        strength = self.strengths[editor, : hidden.shape[0]]
-        control = self.editors[editor].control(hidden + residual, strength)
-        self.controls[editor][: hidden.shape[0]] = control
+            runner = fastest
+        self.running = list(map(runner, self.editors, self.strengths))
+        self.parts = [Part() for _ in self.editors]
 
-    def apply(self, x: Tensor, editor: int, site: int) -> Tensor:
-        strength = self.strengths[editor, : x.shape[0]]
-        control = self.controls[editor][: x.shape[0]] if editor in self.controls else strength
-        # A select, since 0 × Δ would carry an overflow in Δ into an unsteered token.
-        return torch.where(strength != 0, self.editors[editor](x, site, control), x)
+    def fill(
+        self, batch: Sequence[Steering | None], counts: NDArray[np.integer], positions: Tensor
+    ) -> None:
+        super().fill(batch, counts, positions)
+        used = {steering.editor for steering in batch if steering}
+        for name, part in zip(self.names, self.parts, strict=True):
+            part.needed = name in used
+
+    def clear(self) -> None:
+        super().clear()
+        for part in self.parts:
+            part.needed = True
+
+    def read_rows(self, hidden: Tensor, residual: Tensor, editor: int) -> None:
+        self.parts[editor].run(self.running[editor].read, hidden, residual)
+
+    def edit_rows(self, x: Tensor, editor: int, site: int) -> None:
+        self.parts[editor].run(self.running[editor].edit, x, site)
 
 
 class SparseEdits(BatchEdits):
@@ -113,13 +143,13 @@ class SparseEdits(BatchEdits):
     def __init__(self, *args: Any) -> None:
         super().__init__(*args)
         self.active: dict[int, tuple[Tensor | slice, Tensor]] = {}  # editor -> rows, control
-        self.handle = len(_instances)
-        _instances.append(self)
 
     def fill(
         self, batch: Sequence[Steering | None], counts: NDArray[np.integer], positions: Tensor
     ) -> None:
         super().fill(batch, counts, positions)
+        if not self.filled:
+            return
         for editor, strengths in enumerate(self.strengths[:, : self.filled]):
             rows = strengths[:, 0].nonzero()[:, 0]
             if len(rows):
@@ -130,38 +160,35 @@ class SparseEdits(BatchEdits):
         super().clear()
         self.active.clear()
 
-    def read(self, hidden: Tensor, residual: Tensor, editor: int) -> None:
-        torch.ops.truthserve.read_rows(hidden, residual, self.handle, editor)
+    def read_rows(self, hidden: Tensor, residual: Tensor, editor: int) -> None:
+        if editor in self.active:
+            rows, strengths = self.active[editor]
+            control = self.editors[editor].control(hidden[rows] + residual[rows], strengths)
+            self.active[editor] = (rows, control)
 
-    def apply(self, x: Tensor, editor: int, site: int) -> Tensor:
-        torch.ops.truthserve.edit_rows(x, self.handle, editor, site)
-        return x
+    def edit_rows(self, x: Tensor, editor: int, site: int) -> None:
+        if editor in self.active:
+            rows, control = self.active[editor]
+            x[rows] = self.editors[editor](x[rows], site, control)
 
 
-_instances: list[SparseEdits] = []
+_instances: list[BatchEdits] = []
 
 
 def _read_rows(hidden: Tensor, residual: Tensor, handle: int, editor: int) -> None:
-    edits = _instances[handle]
-    if editor in edits.active:
-        rows, strengths = edits.active[editor]
-        control = edits.editors[editor].control(hidden[rows] + residual[rows], strengths)
-        edits.active[editor] = (rows, control)
+    _instances[handle].read_rows(hidden, residual, editor)
 
 
 def _edit_rows(x: Tensor, handle: int, editor: int, site: int) -> None:
-    edits = _instances[handle]
-    if editor in edits.active:
-        rows, control = edits.active[editor]
-        x[rows] = edits.editors[editor](x[rows], site, control)
+    _instances[handle].edit_rows(x, editor, site)
 
 
 # The compiler cannot see into an operator, so the branches above stay live in a compiled graph.
 _library = torch.library.Library("truthserve", "DEF")
 _library.define("edit_rows(Tensor(a!) x, int handle, int editor, int site) -> ()")
-_library.impl("edit_rows", _edit_rows, "CPU")
+_library.impl("edit_rows", _edit_rows, "CompositeExplicitAutograd")
 _library.impl("edit_rows", lambda *args: None, "Meta")
 # Declared as writing to `hidden`, so that the compiler keeps it, and keeps it before the edits.
 _library.define("read_rows(Tensor(a!) hidden, Tensor residual, int handle, int editor) -> ()")
-_library.impl("read_rows", _read_rows, "CPU")
+_library.impl("read_rows", _read_rows, "CompositeExplicitAutograd")
 _library.impl("read_rows", lambda *args: None, "Meta")

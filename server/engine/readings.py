@@ -1,7 +1,7 @@
 """Forward hooks that keep the states that detectors read. Needs only torch.
 
 The compiled graph only copies states. Detectors run after it, on the tokens that asked for them,
-so a batch that asks for no risk pays for none.
+so a batch that asks for no risk pays for those copies at most.
 """
 
 from collections.abc import Callable, Iterable, Mapping
@@ -15,6 +15,7 @@ from torch import Tensor, nn
 
 from editors.detector import Detector
 from server.engine.edits import upload
+from server.engine.parts import Part
 
 # By request id: a position, and the readings [tokens, k] from there on.
 StepReadings = dict[str, tuple[int, NDArray[np.float32]]]
@@ -64,6 +65,13 @@ class BatchReadings:
         for site, kept in self.states.items():
             model.get_submodule(site).register_forward_hook(_keeping(kept))
 
+    def expect(self, wanted: bool) -> None:
+        """Whether this step's forward pass must keep its states."""
+        _copying.needed = wanted
+
+    def clear(self) -> None:
+        _copying.needed = True
+
     @torch.no_grad()
     def read(self, batch: Iterable[Wanted]) -> Transfer:
         groups: dict[str, list[Wanted]] = {}
@@ -86,9 +94,12 @@ def _keeping(kept: Tensor) -> Callable[[nn.Module, Any, Any], None]:
     return hook
 
 
+_copying = Part()
+
+
 def _keep(kept: Tensor, hidden: Tensor, residual: Tensor) -> None:
     # vLLM's blocks leave this sum to the next one.
-    torch.add(hidden, residual, out=kept[: len(hidden)])
+    _copying.run(torch.add, hidden, residual, out=kept[: len(hidden)])
 
 
 # Traced, an assignment to a slice could become a copy of the whole buffer.

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 from torch import Tensor
 from vllm.v1.core.sched.output import SchedulerOutput
@@ -13,6 +14,7 @@ from vllm.v1.worker.gpu_worker import Worker
 
 from editors.artifact import Artifact
 from server.engine.edits import BatchEdits, DenseEdits
+from server.engine.experiments import EXPERIMENTS
 from server.engine.readings import BatchReadings, Transfer, Wanted
 from server.engine.steering import CONFIG_KEY, DETECTOR_PREFIX, Reading, Steering, order
 
@@ -23,7 +25,8 @@ class SteeringWorker(Worker):
     def load_model(self, **kwargs: Any) -> None:
         super().load_model(**kwargs)
         editors, detectors = {}, {}
-        for name, source in self.vllm_config.additional_config[CONFIG_KEY].items():
+        # Sorted: a compiled graph knows editors by number, and its cache's key ignores their order.
+        for name, source in sorted(self.vllm_config.additional_config[CONFIG_KEY].items()):
             artifact = _open(**source)
             if not name.startswith(DETECTOR_PREFIX):
                 editors[name] = artifact.load()
@@ -37,6 +40,10 @@ class SteeringWorker(Worker):
         self.edits.attach(self.model_runner.get_model())
         self.readings = BatchReadings(detectors, shape, self.device, dtype)
         self.readings.attach(self.model_runner.get_model())
+        if self._can_prune():
+            from server.engine.graphs import prune_graphs  # needs CUDA's bindings
+
+            prune_graphs()
         # Both are by request id, and outlive preemption.
         self.steered: dict[str, Steering] = {}
         self.read: dict[str, Reading] = {}
@@ -61,6 +68,7 @@ class SteeringWorker(Worker):
             output = super().execute_model(scheduler_output)
         finally:
             self.edits.clear()
+            self.readings.clear()
         # Now, since the next step may overwrite the states before this one's output is fetched.
         self.transfer = self.readings.read(self._wanted(scheduler_output)) if self.batch else None
         return output
@@ -74,9 +82,17 @@ class SteeringWorker(Worker):
             output.readings = transfer.wait()
         return output
 
+    def _can_prune(self) -> bool:
+        return (
+            EXPERIMENTS
+            and self.device.type == "cuda"
+            and not torch.version.hip
+            and self.parallel_config.world_size == 1  # nobody has tried copying collectives
+        )
+
     def _fill(self, ids: Sequence[str], counts: NDArray[np.integer], positions: Tensor) -> None:
-        if self.steered:
-            self.edits.fill([self.steered.get(one) for one in ids], counts[: len(ids)], positions)
+        self.edits.fill([self.steered.get(one) for one in ids], counts[: len(ids)], positions)
+        self.readings.expect(not self.read.keys().isdisjoint(ids))
         if self.read:
             self.batch = list(zip(ids, counts.tolist(), strict=False))
 

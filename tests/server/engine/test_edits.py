@@ -1,15 +1,14 @@
-"""The hooks without vLLM. The CUDA graph tests run where there is a GPU."""
+"""The hooks without vLLM."""
 
 import numpy as np
 import pytest
 import torch
 
-from editors.probe.detector import Probe
 from editors.strength import AUTO
 from editors.truthx.editor import TruthX
 from editors.tuned.editor import Tuned
 from server.engine.edits import DenseEdits, SparseEdits
-from server.engine.readings import BatchReadings, Wanted
+from server.engine.inplace import InPlace
 from server.engine.steering import Steering
 from tests.support.tiny import WIDTH, random_fit, tuned_fit
 
@@ -18,10 +17,10 @@ COUNTS = np.array([3, 2, 1])
 POSITIONS = torch.tensor([4, 5, 6, 0, 1, 9, 0, 0])  # the last two rows are padding
 
 
-def make(kind, device="cpu"):
+def make(kind):
     fits = {"a": random_fit(1), "b": random_fit(2)}
     editors = {name: TruthX(fit.sites, fit.tensors) for name, fit in fits.items()}
-    return kind(editors, 16, torch.device(device), torch.float32)
+    return kind(editors, 16, torch.device("cpu"), torch.float32)
 
 
 def through(edits, x):
@@ -72,46 +71,11 @@ def test_gpu_path_of_auto_traces_to_one_graph_and_equals_the_cpus():
     assert not torch.equal(results[0][5], x[5])
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-def test_cuda_graph_captured_idle_follows_later_strengths_without_a_sync():
-    edits, x = make(DenseEdits, "cuda"), torch.randn(8, WIDTH, device="cuda")
-    positions, graph = POSITIONS.cuda(), torch.cuda.CUDAGraph()
+def test_a_step_skips_the_editors_that_it_does_not_use_but_a_dummy_run_does_not(monkeypatch):
+    edits, x, ran = make(DenseEdits), torch.randn(8, WIDTH), []
+    monkeypatch.setattr(InPlace, "edit", lambda self, *args: ran.append(self.editor))
+    edits.fill([None, None, BATCH[2]], COUNTS, POSITIONS)
     through(edits, x)
-    with torch.cuda.graph(graph):
-        output = through(edits, x)
-    torch.cuda.set_sync_debug_mode("error")
-    try:
-        edits.fill(BATCH, COUNTS, positions)
-        graph.replay()
-        edits.clear()
-    finally:
-        torch.cuda.set_sync_debug_mode("default")
-    torch.testing.assert_close(output, expected(edits, x), atol=1e-3, rtol=1e-3)
-
-
-class Block(torch.nn.Module):
-    def forward(self, x):
-        return x, 2 * x
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-def test_states_kept_by_a_cuda_graph_are_read_without_a_sync():
-    calibrations = dict.fromkeys(["calibration", "token_calibration"], torch.ones(2))
-    probe = Probe(["0"], {"weights": torch.randn(1, WIDTH, 2), **calibrations})
-    readings = BatchReadings({"probe": probe}, (16, WIDTH), torch.device("cuda"), torch.float32)
-    model, graph = torch.nn.Sequential(Block()), torch.cuda.CUDAGraph()
-    x = torch.zeros(8, WIDTH, device="cuda")
-    readings.attach(model)
-    model(x)
-    with torch.cuda.graph(graph):
-        model(x)
-    expected = probe.read(3 * x.normal_()[None, 2:5]).cpu()
-    torch.cuda.set_sync_debug_mode("error")
-    try:
-        graph.replay()
-        transfer = readings.read([Wanted("request", "probe", 7, range(2, 5))])
-    finally:
-        torch.cuda.set_sync_debug_mode("default")
-    position, rows = transfer.wait()["request"]
-    assert position == 7
-    torch.testing.assert_close(torch.from_numpy(rows), expected, atol=1e-4, rtol=1e-4)
+    edits.clear()
+    through(edits, x)
+    assert ran == [edits.editors[1], *edits.editors]

@@ -1,0 +1,1 @@
+"""Triton kernels that do on a GPU what the editors' modules define. Each skips unsteered tokens."""
