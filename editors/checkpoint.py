@@ -38,7 +38,9 @@ class Checkpoint:
 
     @cached_property
     def config(self) -> dict[str, Any]:
-        return _read_json(self._config_file) if self._config_file else {}
+        """With the text decoder's settings at the top, if the model has other parts too."""
+        config = _read_json(self._config_file) if self._config_file else {}
+        return {**(config.get("text_config") or {}), **config}
 
     @property
     def commit(self) -> str | None:
@@ -59,15 +61,20 @@ class Checkpoint:
         listing = "".join(samples[name] for name in sorted(samples))
         return hashlib.sha256(listing.encode()).hexdigest() if samples else None
 
-    def check_editable(self) -> None:
+    def why_not_editable(self) -> str | None:
         if not self.config:
-            raise InputError(f"{self.name} has no config.json. Name the model's own folder.")
+            return f"{self.name} has no config.json. Name the model's own folder."
         architecture = (self.config.get("architectures") or ["an unknown architecture"])[0]
-        if architecture not in ARCHITECTURES:
-            raise InputError(
-                f"{self.name} is {architecture}, which editors do not support. "
-                f"Use one of: {', '.join(ARCHITECTURES)}."
-            )
+        if architecture in ARCHITECTURES:
+            return None
+        return (
+            f"{self.name} is {architecture}, which editors do not support: training and vLLM "
+            f"are known to find the same sites only in {', '.join(ARCHITECTURES)}."
+        )
+
+    def check_editable(self) -> None:
+        if obstacle := self.why_not_editable():
+            raise InputError(obstacle)
 
     def check_trainable(self) -> None:
         self.check_editable()

@@ -5,12 +5,14 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from itertools import takewhile
+from math import inf
 from typing import Any
 
 import torch
 from torch import Tensor, nn
-from transformers import AutoModelForCausalLM, DynamicCache
+from transformers import DynamicCache
 
+from editors import families
 from editors.base import Editor
 from editors.chat import Chat
 from editors.checkpoint import Checkpoint
@@ -18,7 +20,7 @@ from editors.conversation import Conversation
 from editors.errors import InputError
 from editors.packing import Exchange, Pack, packs
 from editors.precision import has_fast_bfloat16
-from editors.sites import block
+from editors.sites import block, locate
 
 MAX_EXCHANGE_TOKENS = 1024
 GENERATION_BATCH = 64
@@ -36,7 +38,7 @@ class Suspended:
 
     layer: int
     states: Tensor  # [edited rows, d]
-    positions: Tensor
+    positions: Tensor  # of the other rows and then those
     visible: Tensor  # [edited rows, the other rows and then those]
     keys_and_values: Sequence[tuple[Tensor, Tensor]]  # of the other rows, for each later layer
 
@@ -46,27 +48,22 @@ class FrozenModel:
         self, checkpoint: Checkpoint, device: torch.device, dtype: torch.dtype | None = None
     ) -> None:
         checkpoint.check_trainable()
-        source = {"revision": checkpoint.commit, "cache_dir": checkpoint.cache_dir}
         self.device = device
         self.dtype = dtype or (torch.bfloat16 if has_fast_bfloat16(device) else torch.float32)
-        self.chat = Chat(checkpoint.name, **source)
-        self.model = AutoModelForCausalLM.from_pretrained(
-            checkpoint.name,
-            **source,
-            dtype=self.dtype,
-            use_safetensors=True,
-            trust_remote_code=False,
+        self.chat = Chat(
+            checkpoint.name, revision=checkpoint.commit, cache_dir=checkpoint.cache_dir
         )
+        self.model = families.load(checkpoint, self.dtype)
         self.model.to(device).eval().requires_grad_(False)
-        config = self.model.config
+        self.decoder = self.model.get_decoder()
+        config = self.decoder.config
         self.width: int = config.hidden_size
         self.layers: int = config.num_hidden_layers
-        self.end_token: int = self.chat.tokenizer.eos_token_id
-        # A pack's mask replaces the model's own, so a sequence must fit any sliding window.
-        window = getattr(config, "sliding_window", None) or config.max_position_embeddings
-        self.max_tokens: int = min(MAX_EXCHANGE_TOKENS, window)
+        self.max_tokens: int = min(MAX_EXCHANGE_TOKENS, config.max_position_embeddings)
         stops = self.model.generation_config.eos_token_id or []
-        self.stop_tokens = {self.end_token, *(stops if isinstance(stops, list) else [stops])}
+        self.stop_tokens = {self.chat.tokenizer.eos_token_id}
+        self.stop_tokens.update(stops if isinstance(stops, list) else [stops])
+        self.end_token = families.end_of_turn(self.chat, self.stop_tokens)
 
     def exchanges(self, conversation: Conversation, answers: Sequence[str]) -> list[Exchange]:
         encoded = [self.chat.answer(answer) for answer in answers]
@@ -81,7 +78,7 @@ class FrozenModel:
 
     def between(self, pack: Pack, x: Tensor, after: int, until: int) -> Tensor:
         """The output [tokens, d] of block `until`, given that of block `after`. Differentiable."""
-        with self._only(slice(after + 1, until + 1), nn.Identity()):
+        with self._only(range(after + 1, until + 1), nn.Identity()):
             return self._decode(x, torch.tensor(pack.positions), pack.visible())
 
     def suspend(self, pack: Pack, layer: int) -> tuple[Suspended, Tensor]:
@@ -94,11 +91,11 @@ class FrozenModel:
 
         with self.tapping([block(layer)], keep):
             final = self.run(pack, cache)[edited]
-        visible = pack.visible()[edited]
+        visible, positions = pack.visible()[edited], torch.tensor(pack.positions)
         suspended = Suspended(
             layer,
             kept[0],
-            torch.tensor(pack.positions)[edited],
+            torch.cat([positions[~edited], positions[edited]]),
             torch.cat([visible[:, ~edited], visible[:, edited]], 1),
             [
                 (keys[:, :, ~edited].cpu(), values[:, :, ~edited].cpu())
@@ -121,7 +118,7 @@ class FrozenModel:
             edited: Tensor = editor(x[0].float(), site, control)
             return edited.to(x.dtype)[None]
 
-        with self.tapping(editor.sites, edit), self._only(slice(first, None)):
+        with self.tapping(editor.sites, edit), self._only(range(first, self.layers)):
             return self._decode(states, suspended.positions, suspended.visible, cache)
 
     def predict(self, states: Tensor) -> Tensor:
@@ -184,15 +181,18 @@ class FrozenModel:
 
         with ExitStack() as hooks:
             for index, site in enumerate(sites):
-                module = self.model.get_submodule(site)
+                module = locate(self.decoder, site)
                 hooks.enter_context(module.register_forward_hook(partial(hook, index)))
             yield
 
     @contextmanager
-    def _only(self, layers: slice, norm: nn.Module | None = None) -> Iterator[None]:
-        decoder = self.model.model
+    def _only(self, layers: range, norm: nn.Module | None = None) -> Iterator[None]:
+        decoder = self.decoder
         whole = decoder.layers, decoder.norm
-        decoder.layers, decoder.norm = decoder.layers[layers], norm or decoder.norm
+        decoder.layers = nn.ModuleList(
+            layer if i in layers else families.Skipped() for i, layer in enumerate(decoder.layers)
+        )
+        decoder.norm = norm or decoder.norm
         try:
             yield
         finally:
@@ -201,18 +201,20 @@ class FrozenModel:
     def _decode(
         self, x: Tensor, positions: Tensor, visible: Tensor, cache: DynamicCache | None = None
     ) -> Tensor:
-        mask = torch.where(visible, 0.0, torch.finfo(self.dtype).min).to(self.device, self.dtype)
-        states: Tensor = self.model.model(
-            inputs_embeds=x[None].to(self.device, self.dtype),
-            position_ids=positions[None].to(self.device),
-            attention_mask=mask[None, None],
+        """`positions` are those of the cache's rows, and then of `x`'s."""
+        x, own = x.to(self.device, self.dtype), positions[-len(x) :]
+        mask = families.attention_mask(self.decoder.config, visible, own[:, None] - positions, x)
+        states: Tensor = self.decoder(
+            inputs_embeds=x[None],
+            position_ids=own[None].to(self.device),
+            attention_mask=mask,
             past_key_values=cache,
             use_cache=cache is not None,
         ).last_hidden_state
         return states[0]
 
     def _prompt(self, conversation: Conversation, answer_tokens: int) -> list[int]:
-        prompt = self.chat.prompt(conversation)
+        prompt = families.prompt(self.chat, conversation)
         if len(prompt) + answer_tokens >= self.max_tokens:
             raise InputError(
                 f"The question {conversation[-1].content[:60]!r} and its answer take "
@@ -230,9 +232,11 @@ class FrozenModel:
         columns = zip(*(prompt[:-1] for prompt in prompts), strict=False)
         shared = len(list(takewhile(lambda column: len(set(column)) == 1, columns)))
         width = max(map(len, prompts))
+        if width + max_tokens > (getattr(self.decoder.config, "sliding_window", None) or inf):
+            shared = 0  # padding after the opening would push it out of the window too soon
         cache = DynamicCache()
         if shared:
-            self.model.model(tensor([prompts[0][:shared]]), past_key_values=cache)
+            self.decoder(tensor([prompts[0][:shared]]), past_key_values=cache)
             cache.batch_repeat_interleave(len(prompts))
         tokens = tensor([[self.end_token] * (width - len(p)) + p[shared:] for p in prompts])
         real = tensor(
@@ -242,7 +246,7 @@ class FrozenModel:
         running = answers
         for _ in range(max_tokens):
             with self._editing(editor, _newest_token):
-                states = self.model.model(
+                states = self.decoder(
                     tokens,
                     attention_mask=real,
                     position_ids=(real.cumsum(1) - 1).clamp(min=0)[:, -tokens.shape[1] :],

@@ -93,8 +93,8 @@ def test_truncated_download_is_named(tmp_path, checkpoint):
 def test_other_shapes_and_families_are_refused(tmp_path, artifact):
     with pytest.raises(InputError, match="width 128, and this model has 3 of width 64"):
         artifact.check_fits(make_model(tmp_path / "narrow", width=64))
-    with pytest.raises(InputError, match="GemmaForCausalLM, which editors do not support"):
-        artifact.check_fits(make_model(tmp_path / "gemma", "gemma"))
+    with pytest.raises(InputError, match="OlmoForCausalLM, which editors do not support"):
+        artifact.check_fits(make_model(tmp_path / "olmo", "olmo"))
 
 
 @pytest.mark.parametrize(

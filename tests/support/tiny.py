@@ -17,6 +17,39 @@ WIDTH = 128
 VOCABULARY = 1024
 SITES = ["model.layers.0.self_attn", "model.layers.0.mlp", "model.layers.1.self_attn"]
 
+WINDOW = 20
+ALTERNATING = {
+    "sliding_window": WINDOW,
+    "layer_types": ["sliding_attention", "full_attention", "sliding_attention"],
+    "query_pre_attn_scalar": 48,
+}
+# Every expert is chosen, or rounding would now and then route a token differently.
+EXPERTS = {"num_experts": 4, "num_experts_per_tok": 4, "moe_intermediate_size": 128}
+# By transformers' name, with what sets each apart made large enough to see.
+FAMILIES = {
+    "llama": {},
+    "mistral": {},
+    "qwen2": {},
+    "qwen3": {},
+    "qwen2_moe": {**EXPERTS, "shared_expert_intermediate_size": 128},
+    "qwen3_moe": {**EXPERTS, "mlp_only_layers": [1]},
+    "gemma": {},
+    "gemma2": {**ALTERNATING, "attn_logit_softcapping": 2.0, "final_logit_softcapping": 4.0},
+    "gemma3_text": ALTERNATING,
+    "gemma3": ALTERNATING,
+    "phi3": {"sliding_window": WINDOW, "pad_token_id": None, "num_key_value_heads": 1},
+}
+VISION = {
+    "vision_config": {
+        "hidden_size": 32,
+        "intermediate_size": 32,
+        "num_hidden_layers": 1,
+        "num_attention_heads": 1,
+        "image_size": 32,
+    },
+    "mm_tokens_per_image": 4,
+}
+
 
 @cache
 def small_tokenizer():
@@ -28,22 +61,25 @@ def small_tokenizer():
 
 def make_model(folder, family="llama", seed=0, width=WIDTH):
     tokenizer = small_tokenizer()
-    config = AutoConfig.for_model(
-        family,
-        vocab_size=len(tokenizer),
-        hidden_size=width,
-        intermediate_size=2 * width,
-        num_hidden_layers=3,
-        num_attention_heads=2,
-        num_key_value_heads=2,
-        head_dim=width // 2,
-        max_position_embeddings=8192,
-        sliding_window=None,
-        initializer_range=0.1,
-        tie_word_embeddings=True,
-        bos_token_id=tokenizer.bos_token_id,
-        eos_token_id=tokenizer.eos_token_id,
-    )
+    settings = {
+        "vocab_size": len(tokenizer),
+        "hidden_size": width,
+        "intermediate_size": 2 * width,
+        "num_hidden_layers": 3,
+        "num_attention_heads": 2,
+        "num_key_value_heads": 2,
+        "head_dim": width // 2,
+        "max_position_embeddings": 8192,
+        "sliding_window": None,
+        "initializer_range": 0.1,
+        "tie_word_embeddings": True,
+        "bos_token_id": tokenizer.bos_token_id,
+        "eos_token_id": tokenizer.eos_token_id,
+        **FAMILIES.get(family, {}),
+    }
+    if family == "gemma3":
+        settings = {"text_config": settings, **VISION}
+    config = AutoConfig.for_model(family, **settings)
     torch.manual_seed(seed)
     AutoModelForCausalLM.from_config(config).save_pretrained(folder)
     tokenizer.save_pretrained(folder)
@@ -86,6 +122,18 @@ def tuned_fit(width=WIDTH):
 def make_tuned(folder, checkpoint, width=WIDTH):
     record = DataRecord(files={}, training_questions=0, validation_questions=0)
     return Artifact.save(folder, "tuned", ["editor"], tuned_fit(width), checkpoint, record, 0)
+
+
+def make_lineup(folder, checkpoint):
+    """Editors and detectors of every kind, by name."""
+    other_sites = ["model.layers.0.mlp", "model.layers.1.mlp"]
+    return {
+        "a": make_artifact(folder / "a", checkpoint, seed=1),
+        "b": make_artifact(folder / "b", checkpoint, seed=2, sites=other_sites),
+        "tuned": make_tuned(folder / "tuned", checkpoint),
+        "probe": make_detector(folder / "probe", checkpoint, "probe"),
+        "tsv": make_detector(folder / "tsv", checkpoint, "tsv"),
+    }
 
 
 def make_detector(folder, checkpoint, method, width=WIDTH):
