@@ -3,15 +3,17 @@
 import os
 import shutil
 from argparse import Namespace
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from ctypes.util import find_library
 
 import psutil
 import torch
+from vllm import envs
 from vllm.entrypoints.launchers.cli_args import make_arg_parser, validate_parsed_serve_args
 from vllm.platforms import current_platform
 from vllm.utils.argparse_utils import FlexibleArgumentParser
 
+from editors.checkpoint import Checkpoint
 from editors.errors import InputError
 from editors.precision import has_fast_bfloat16
 from server.engine.steering import CONFIG_KEY, DETECTOR_PREFIX
@@ -20,6 +22,7 @@ from server.settings import Settings
 
 MAX_CPU_CACHE_BYTES = 4 * 2**30
 FEW_CORES = 4
+ANY_MODEL = "--allow-unsupported-model"
 
 # Maps a flag to the values that are harmless, besides leaving it unset.
 Harmless = dict[str, tuple[object, ...]]
@@ -29,30 +32,54 @@ OTHER_FRONT_ENDS: Harmless = {
     "grpc": (False,),
     "grpc_port": (),
     "api_server_count": (1,),
+    "data_parallel_multi_port_external_lb": (False,),
 }
-# Under these, edits would land on the wrong tokens, or nobody has tested that they do not.
-UNSTEERABLE: Harmless = {
-    "pipeline_parallel_size": (1,),
-    "data_parallel_size": (1,),
-    "prefill_context_parallel_size": (1,),
-    "decode_context_parallel_size": (1,),
-    "enable_dbo": (False,),
-    "ubatch_size": (0, 1),
-    "enable_lora": (False,),
-    "speculative_config": (),
-    "spec_method": (),
-    "spec_model": (),
-    "kv_transfer_config": (),
-    "kv_offloading_size": (),
-    "kv_sharing_fast_prefill": (False,),
-    "enable_return_routed_experts": (False,),  # readings travel in its place
-    "model_impl": ("auto", "vllm"),
-    "model_class_overrides": ({},),
-    "hf_config_path": (),
-    "runner": ("auto", "generate"),
-    "convert": ("auto", "none"),
-    "worker_cls": ("auto",),
-    "scheduler_cls": (),
+# By the reason that editors and detectors are refused with them.
+UNSTEERABLE: dict[str, Harmless] = {
+    "an adapter changes the weights that they were trained for": {"enable_lora": (False,)},
+    "risks would be read at draft tokens that are then rejected": {
+        "speculative_config": (),
+        "spec_method": (),
+        "spec_model": (),
+    },
+    "ranks that are started apart would run without them": {
+        "nnodes": (1,),
+        "data_parallel_size_local": (),
+        "data_parallel_rank": (),
+        "data_parallel_start_rank": (),
+        "data_parallel_hybrid_lb": (False,),
+        "data_parallel_external_lb": (False,),
+        "distributed_executor_backend": ("mp", "uni", "ray"),
+    },
+    "a batch is split, so edits would land on the wrong tokens": {
+        "prefill_context_parallel_size": (1,),
+        "enable_dbo": (False,),
+        "ubatch_size": (0, 1),
+        "kv_sharing_fast_prefill": (False,),
+    },
+    "risks travel in the place of routed experts": {"enable_return_routed_experts": (False,)},
+    "the model would no longer have the sites that they were trained on": {
+        "model_impl": ("auto", "vllm"),
+        "model_class_overrides": ({},),
+        "hf_config_path": (),
+        "runner": ("auto", "generate"),
+        "convert": ("auto", "none"),
+    },
+    "they need a worker and a scheduler of their own": {
+        "worker_cls": ("auto",),
+        "scheduler_cls": (),
+    },
+    "nobody has tested that they stay right": {
+        "decode_context_parallel_size": (1,),
+        "data_parallel_backend": ("mp",),
+        "enable_elastic_ep": (False,),
+        "enable_eplb": (False,),
+        "kv_transfer_config": (),
+        "kv_offloading_size": (),
+        "weight_transfer_config": (),
+        "pipeline_parallel_size": (1,),
+        "data_parallel_size": (1,),
+    },
 }
 # Under these, the model that is served is not quite the one in the files.
 ALTERING: Harmless = {
@@ -60,11 +87,16 @@ ALTERING: Harmless = {
     "quantization_config": (),
     "load_format": ("auto", "hf", "safetensors", "fastsafetensors", "runai_streamer"),
 }
-SHAPE_KEYS = {"architectures", "model_type", "hidden_size", "num_hidden_layers"}
+SHAPE_KEYS = {"architectures", "model_type", "hidden_size", "num_hidden_layers", "text_config"}
 
 
 def parse(settings: Settings, flags: Sequence[str]) -> Namespace:
     parser = make_arg_parser(FlexibleArgumentParser(prog="truthserve serve"))
+    parser.add_argument(
+        ANY_MODEL,
+        action="store_true",
+        help="Serve a model that editors do not support, without steering or risk.",
+    )
     parser.set_defaults(
         model=settings.model,
         host=settings.host,
@@ -83,16 +115,19 @@ def parse(settings: Settings, flags: Sequence[str]) -> Namespace:
         validate_parsed_serve_args(args)
     except (TypeError, ValueError) as error:
         raise InputError(str(error)) from error
+    if not args.allow_unsupported_model:
+        _check_family(args)
     _default_environment(args)
     return args
 
 
 def add_hooks(args: Namespace, lineup: Lineup) -> None:
-    if flag := first_set(args, UNSTEERABLE):
-        raise InputError(f"Editors and detectors do not work with {flag}. Remove it.")
-    if reshaped := SHAPE_KEYS.intersection(args.hf_overrides or ()):
+    for setting, reason in _obstacles(args):
+        raise InputError(f"Editors and detectors do not work with {setting}: {reason}. Remove it.")
+    if "vision_config" in _checkpoint(args).config and not args.language_model_only:
         raise InputError(
-            f"Editors and detectors do not work with {min(reshaped)} in --hf-overrides. Remove it."
+            f"{args.model} takes images, and editors and detectors work only on text. "
+            "Add --language-model-only."
         )
     if current_platform.is_cpu():
         args.worker_cls = "server.engine.cpu_worker.CpuSteeringWorker"
@@ -121,6 +156,29 @@ def first_set(args: Namespace, harmless: Harmless) -> str | None:
         if getattr(args, name) not in (None, *values):
             return "--" + name.replace("_", "-")
     return None
+
+
+def _checkpoint(args: Namespace) -> Checkpoint:
+    return Checkpoint(args.model, args.revision, args.download_dir, args.hf_token)
+
+
+def _check_family(args: Namespace) -> None:
+    checkpoint = _checkpoint(args)
+    if obstacle := checkpoint.why_not_editable():
+        raise InputError(f"{obstacle} To serve it without steering or risk, add {ANY_MODEL}.")
+
+
+def _obstacles(args: Namespace) -> Iterator[tuple[str, str]]:
+    """What is set that editors and detectors cannot work with, and why."""
+    for reason, flags in UNSTEERABLE.items():
+        if flag := first_set(args, flags):
+            yield flag, reason
+    for key in sorted(SHAPE_KEYS.intersection(args.hf_overrides or ())):
+        yield f"{key} in --hf-overrides", "they were trained for the model as it is"
+    if getattr(args.aux_output_config, "enabled", False):
+        yield "--aux-output-config", "risks travel in the place of that output"
+    if args.distributed_executor_backend == "ray" and not envs.VLLM_USE_RAY_V2_EXECUTOR_BACKEND:
+        yield "VLLM_USE_RAY_V2_EXECUTOR_BACKEND=0", "the older executor would go around them"
 
 
 def _cpu_defaults() -> dict[str, object]:

@@ -53,8 +53,12 @@ def refusal(capsys, *flags):
         (["--detector", "nameless"], "--detector nameless: write NAME=DIR"),
         (["--api-server-count", "2"], "--api-server-count would bypass"),
         (["--grpc"], "--grpc would bypass"),
-        (["--enable-lora"], "do not work with --enable-lora"),
-        (["-pp", "2"], "do not work with --pipeline-parallel-size"),
+        (["--headless"], "--headless would bypass"),
+        (["--enable-lora"], "do not work with --enable-lora: an adapter changes"),
+        (["-tp", "2", "--nnodes", "2"], "--nnodes: ranks that are started apart"),
+        (["-dp", "2", "--data-parallel-size-local", "1"], "--data-parallel-size-local: ranks"),
+        (["--distributed-executor-backend", "external_launcher"], "-backend: ranks"),
+        (["--aux-output-config", '{"enable_return_routed_experts": true}'], "--aux-output-config"),
         (["--speculative-config", '{"method": "ngram"}'], "do not work with --speculative-config"),
         (["--hf-overrides", '{"num_hidden_layers": 1}'], "--hf-overrides"),
         (["--no-such-flag"], "--no-such-flag"),
@@ -69,6 +73,24 @@ def test_named_editor_of_another_shape_is_refused(capsys, tmp_path, trained):
     assert "does not fit" in refusal(
         capsys, "serve", narrow.name, "--editor", f"a={trained.folder}"
     )
+
+
+def test_unsupported_model_is_refused_unless_the_operator_allows_it(capsys, tmp_path):
+    other = make_model(tmp_path / "olmo", "olmo")
+    reason = "OlmoForCausalLM, which editors do not support"
+    refused = refusal(capsys, "serve", other.name)
+    assert reason in refused and "--allow-unsupported-model" in refused
+    assert reason in refusal(capsys, "train", other.name)
+    assert (
+        arguments.parse(Settings(), [other.name, "--allow-unsupported-model"]).model == other.name
+    )
+    assert reason in Lineup.find(Settings(), other, None).advice["editor"]
+
+
+def test_ray_executor_that_skips_the_worker_is_refused(capsys, checkpoint, trained):
+    os.environ["VLLM_USE_RAY_V2_EXECUTOR_BACKEND"] = "0"
+    flags = ["--distributed-executor-backend", "ray"]
+    assert "the older executor" in refusal(capsys, "serve", checkpoint.name, *flags)
 
 
 def test_editor_cannot_stand_in_for_a_detector(capsys, checkpoint, trained):
@@ -86,9 +108,9 @@ def test_train_refuses_what_it_cannot_do(capsys, checkpoint):
     assert "neither a folder nor a model" in refusal(capsys, "train", "./no/such/folder")
 
 
-def test_defaults_are_closed_and_vllms_flags_pass_through():
-    args = arguments.parse(Settings(), ["--max-model-len", "512", "some/model"])
-    assert (args.model, args.max_model_len) == ("some/model", 512)
+def test_defaults_are_closed_and_vllms_flags_pass_through(checkpoint):
+    args = arguments.parse(Settings(), ["--max-model-len", "512", checkpoint.name])
+    assert (args.model, args.max_model_len) == (checkpoint.name, 512)
     assert (args.host, args.port, args.allowed_origins) == ("127.0.0.1", 8000, [])
     assert not args.trust_remote_code
     assert os.environ["VLLM_NO_USAGE_STATS"] == "1"
