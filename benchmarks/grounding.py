@@ -54,7 +54,9 @@ def report(label, questions, outcomes):
 
 class Bench:
     def __init__(self, url, log):
-        self.http, self.log = httpx.Client(base_url=f"{url}/v1/", timeout=None), log
+        # A busy server may close an idle connection just as it is used again.
+        limits = httpx.Limits(keepalive_expiry=1)
+        self.http, self.log = httpx.Client(base_url=f"{url}/v1/", timeout=None, limits=limits), log
 
     def call(self, method, path, **body):
         return self.http.request(method, path, json=body or None).raise_for_status().json()

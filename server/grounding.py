@@ -9,12 +9,11 @@ from typing import Any
 
 from editors.chat import Chat
 from server.beliefs import Beliefs
+from server.briefing import Note, briefing
 from worldmodel import World
-from worldmodel.records import DISBELIEVED, Related
+from worldmodel.records import BELIEVED, Related
 
 MAX_PROMPTS = 256
-# A small model repeats a statement that is only denied. It needs a reason, or this.
-ADVICE = "If only a false claim answers the question, reply: I don't know."
 
 
 @dataclass(frozen=True)
@@ -48,29 +47,16 @@ class Grounder:
 
     def _ground(self, world: World, namespace: str, prompt: Prompt | None) -> list[Related]:
         said, earlier = (prompt.latest, prompt.earlier) if prompt else ("", ())
-        used: list[Related] = []
-        lines, closing, room = ["Known facts:"], [], self.beliefs.settings.belief_tokens
+        notes, lines, room = [], [], self.beliefs.settings.belief_tokens
         for belief in world.relevant(said, namespace, earlier):
-            is_false = belief.confidence <= DISBELIEVED
-            reason = world.objection(belief.id) if is_false else None
-            line, size = self.chat().defused(_line(belief, reason))
-            if size > room:
-                continue
-            if is_false and not (reason or used):
-                closing = [line, "", ADVICE]
-            else:
+            note = Note(
+                belief, world.objection(belief.id) if belief.confidence < BELIEVED else None
+            )
+            line, size = self.chat().defused(note.line)
+            if size <= room:
+                notes.append(note)
                 lines.append(line)
-            used.append(belief)
-            room -= size
-        if prompt and used:
-            prompt.preface("\n".join([*lines, *closing, "", "Question: "]))
-        return used
-
-
-def _line(belief: Related, reason: str | None) -> str:
-    said, chance = belief.statement, belief.confidence
-    if chance <= DISBELIEVED:
-        said = f"Some wrongly think that {said.rstrip('.')}, but that is false"
-        said, chance = f"{said}: {reason}" if reason else f"{said}.", 1 - chance
-    # On one line, so that stored text cannot pass for another belief or for the question.
-    return f"- {' '.join(said.split())} ({chance:.0%} likely)"
+                room -= size
+        if prompt and notes:
+            prompt.preface(briefing(notes, lines))
+        return [note.belief for note in notes]

@@ -35,10 +35,10 @@ def words(text: str) -> set[str]:
 
 def may_be_same(one: str, other: str) -> bool:
     """Whether they share every name and number, and a tense. Entailment models blur those."""
-    return _names_within(one, other) and _names_within(other, one) and _tense(one) == _tense(other)
+    return _names_within(one, other) and _names_within(other, one) and tense(one) == tense(other)
 
 
-def _tense(text: str) -> str:
+def tense(text: str) -> str:
     found = words(text)
     if "will" in found:
         return "future"

@@ -18,6 +18,7 @@ from safetensors.numpy import load_file
 
 from worldmodel.bayes import logit, sigmoid
 from worldmodel.judges.base import Observation
+from worldmodel.judges.change import as_of_now
 
 if TYPE_CHECKING:
     from worldmodel.judges.encoder import Encoder
@@ -29,6 +30,7 @@ DECISIVE, HINT = 0.98, 0.9
 SHARPNESS, SCEPTICISM = 1.3, 1.5
 PASSAGE_CHARACTERS, CONTEXT_CHARACTERS = 700, 500
 LABELS = 3
+HEADS_AGREE, LABELS_AGREE = 0.75, 0.95
 
 
 class Bearing(NamedTuple):
@@ -57,6 +59,12 @@ class Bearing(NamedTuple):
     def refutes(self) -> float:
         return self.related * (1 - self.supports) * self.decisive
 
+    @property
+    def overturns(self) -> bool:
+        """Whether the heads and the labels all agree on a refutation."""
+        heads = min(self.related, 1 - self.supports, self.decisive)
+        return heads >= HEADS_AGREE and self.contradicts >= LABELS_AGREE
+
 
 class Entailment:
     def __init__(self, device: str = "cpu") -> None:
@@ -83,7 +91,12 @@ class Entailment:
             one: [one._replace(text=t) for t in _passages(one.text)] for one in observations
         }
         flat = [passage for some in passages.values() for passage in some]
+        dated = {one: now for one in flat if (now := as_of_now(one))}
+        flat += dated.values()
         found = dict(zip(flat, map(self._bearing, self.features(flat)), strict=True))
+        for one, now in dated.items():
+            if found[now].overturns:
+                found[one] = found[now]._replace(related=1.0, supports=0.0, decisive=1.0)
         return {
             one: max((found[passage] for passage in some), key=lambda b: (abs(b.shift), b.related))
             for one, some in passages.items()
