@@ -98,7 +98,9 @@ def main():
     print(f"{len(scored)} claims about {len(set(ids))} subjects: accuracy {accuracy:.1%}")
     print(f"always the commonest verdict: {max(Counter(wanted).values()) / len(wanted):.1%}")
     for verdict in VERDICTS:
-        print(f"{verdict}:", {one: int((given[wanted == verdict] == one).sum()) for one in VERDICTS})
+        print(
+            f"{verdict}:", {one: int((given[wanted == verdict] == one).sum()) for one in VERDICTS}
+        )
 
 
 if __name__ == "__main__":

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from threading import Lock
-from typing import Any, TypeVar
+from typing import Any
 
 from worldmodel.errors import ModelFailure
 
@@ -12,8 +12,6 @@ from worldmodel.errors import ModelFailure
 BATCH_CHARACTERS = 3000
 # transformers changes global state while it loads a model.
 _LOADING = Lock()
-
-T = TypeVar("T")
 
 
 class LocalModel(ABC):
@@ -24,7 +22,7 @@ class LocalModel(ABC):
         self._thread = ThreadPoolExecutor(1, thread_name_prefix="worldmodel")
 
     @abstractmethod
-    def load(self) -> Any: ...
+    def load[T](self) -> Any: ...
 
     def in_batches(
         self, run: Callable[[Any, Sequence[T]], Any], items: Sequence[T], size: Callable[[T], int]
@@ -36,7 +34,7 @@ class LocalModel(ABC):
             results.update(zip(rows, batch.result(), strict=True))
         return [results[row] for row in range(len(items))]
 
-    def _run(self, run: Callable[[Any, Sequence[T]], Any], batch: Sequence[T]) -> Any:
+    def _run[T](self, run: Callable[[Any, Sequence[T]], Any], batch: Sequence[T]) -> Any:
         if self._model is None:
             try:
                 with _LOADING:

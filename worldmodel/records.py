@@ -1,11 +1,9 @@
 """What callers get back."""
 
 from datetime import datetime
-from typing import Any, Generic, Literal, TypeVar
+from typing import Any, Literal
 
 from pydantic import BaseModel, Field
-
-T = TypeVar("T")
 
 # A confidence between these settles nothing.
 DISBELIEVED, BELIEVED = 1 / 3, 2 / 3
@@ -26,7 +24,7 @@ Cause = Literal[
 ]
 
 
-class Page(BaseModel, Generic[T]):
+class Page[T](BaseModel):
     object: Literal["list"] = "list"
     data: list[T]
     has_more: bool = False

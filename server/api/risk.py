@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable
-from typing import Annotated, Any, Literal, Self, TypeVar
+from typing import Annotated, Any, Literal, Self
 
 from fastapi import APIRouter, Request
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
@@ -18,8 +18,6 @@ from server.report import Verdict
 from server.scoring import Claimed, Scorer
 
 MAX_ITEMS = 256
-
-T = TypeVar("T")
 
 
 def _listed(items: Any) -> Any:
@@ -116,7 +114,7 @@ async def _judge(scorer: Scorer, detector: str, answers: list[Claimed]) -> list[
     return await asyncio.gather(*(scorer.judge(detector, answer) for answer in answers))
 
 
-async def _while_connected(request: Request, work: Awaitable[T]) -> T:
+async def _while_connected[T](request: Request, work: Awaitable[T]) -> T:
     """With the body read, the only message left to receive is a disconnect."""
     working, leaving = asyncio.ensure_future(work), asyncio.ensure_future(request.receive())
     try:

@@ -6,7 +6,7 @@ import secrets
 from collections.abc import Callable, Coroutine, Iterable, Iterator, Sequence
 from concurrent.futures import wait
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from vllm.inputs import tokens_input
@@ -20,8 +20,6 @@ from worldmodel.errors import ModelFailure
 
 # So that a large write leaves room in the engine's batches for other traffic.
 MAX_IN_FLIGHT = 32
-
-T = TypeVar("T")
 
 
 class Oracle:
@@ -58,8 +56,8 @@ class Oracle:
                 for one in outputs
             ]
 
-    def _wait(self, work: Iterable[Coroutine[Any, Any, T]]) -> list[T]:
-        async def together() -> list[T]:
+    def _wait[T](self, work: Iterable[Coroutine[Any, Any, T]]) -> list[T]:
+        async def together[T]() -> list[T]:
             async with asyncio.TaskGroup() as group:
                 tasks = [group.create_task(one) for one in work]
             return [task.result() for task in tasks]

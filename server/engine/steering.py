@@ -1,7 +1,7 @@
 """What travels from the front end to the scheduler and the workers."""
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from server.options import EXTRA_ARGS_KEY
 
@@ -35,10 +35,11 @@ class Scoring(NamedTuple):
 
 
 Order = Steering | Reading | Scoring
-Kind = TypeVar("Kind", Steering, Reading, Scoring)
 
 
-def order(kind: type[Kind], sampling_params: Any) -> Kind | None:
+def order[Kind: (Steering, Reading, Scoring)](
+    kind: type[Kind], sampling_params: Any
+) -> Kind | None:
     extra_args: Mapping[str, Mapping[str, Any]] = getattr(sampling_params, "extra_args", None) or {}
     fields = extra_args.get(EXTRA_ARGS_KEY, {}).get(kind.__name__)
     return kind(*fields) if fields else None

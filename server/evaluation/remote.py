@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from statistics import fmean
-from typing import Any, TypeVar
+from typing import Any
 
 import httpx
 from tqdm import tqdm
@@ -14,9 +14,6 @@ from editors.errors import InputError
 CONCURRENCY = 64
 # As in training, so that a model that can reason answers at once.
 NO_REASONING = {"chat_template_kwargs": {"enable_thinking": False}}
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 
 class Remote:
@@ -75,7 +72,7 @@ class Remote:
         return fmean(self.logprobs(self.tokens(conversation), [answer], {"strength": 0})[0])
 
 
-def in_parallel(work: Callable[[T], R], items: Sequence[T], label: str) -> list[R]:
+def in_parallel[T, R](work: Callable[[T], R], items: Sequence[T], label: str) -> list[R]:
     pool = ThreadPoolExecutor(CONCURRENCY)
     try:
         return list(tqdm(pool.map(work, items), desc=label, total=len(items), disable=not items))
