@@ -22,9 +22,9 @@ class LocalModel(ABC):
         self._thread = ThreadPoolExecutor(1, thread_name_prefix="worldmodel")
 
     @abstractmethod
-    def load[T](self) -> Any: ...
+    def load(self) -> Any: ...
 
-    def in_batches(
+    def in_batches[T](
         self, run: Callable[[Any, Sequence[T]], Any], items: Sequence[T], size: Callable[[T], int]
     ) -> list[Any]:
         """One result for each item. Items of a similar size go together, to save padding."""

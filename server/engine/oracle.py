@@ -57,7 +57,7 @@ class Oracle:
             ]
 
     def _wait[T](self, work: Iterable[Coroutine[Any, Any, T]]) -> list[T]:
-        async def together[T]() -> list[T]:
+        async def together() -> list[T]:
             async with asyncio.TaskGroup() as group:
                 tasks = [group.create_task(one) for one in work]
             return [task.result() for task in tasks]
