@@ -37,6 +37,10 @@ Hit = tuple[int, float]  # a belief, and its cosine
 _VECTORS = "select seq, vector from beliefs cross join lookups on belief = seq"
 
 
+def folder_of(database: Path) -> Path:
+    return database.with_name(f"{database.name}-index")
+
+
 def packed(vector: Vectors) -> bytes:
     return vector.astype("<f2").tobytes()
 
@@ -54,7 +58,7 @@ def scored(db: Database, seqs: Iterable[int], vector: Vectors, least: float = 0.
 class Index:
     def __init__(self, store: Store) -> None:
         self.store = store
-        self.folder = store.path.with_name(f"{store.path.name}-index")
+        self.folder = folder_of(store.path)
         self._graphs: dict[Space, _Graph] = {}
 
     def nearest(self, space: Space, vector: Vectors, count: int, least: float = 0.0) -> list[Hit]:

@@ -29,13 +29,13 @@ class Store:
         self._idle: list[Database] = []
         self._writer = Lock()
         self._holds_erased = False
-        with self._failures():
+        with failures(self.path):
             path.parent.mkdir(parents=True, exist_ok=True)
             # Closing any descriptor of a database drops this process's locks on it.
             with suppress(FileExistsError):
                 os.close(os.open(path, os.O_CREAT | os.O_EXCL, 0o600))
         with self.reading() as db:
-            self._check_ours(db)
+            check_ours(db, str(path))
             pending = migrations.pending(db)
         if pending:
             with self._connection() as db:
@@ -75,19 +75,9 @@ class Store:
             self._holds_erased = db.execute("pragma wal_checkpoint(truncate)").fetchone()[0]
         db.execute(f"pragma busy_timeout = {WAIT_SECONDS * 1000}")
 
-    def _check_ours(self, db: Database) -> None:
-        if db.table_names() and db.execute("pragma application_id").fetchone()[0] != APPLICATION_ID:
-            raise StoreFailure(f"{self.path} is another program's database. Name another file.")
-        known = {one.name for one in migrations.pending(Database(memory=True))}
-        if newer := [one.name for one in migrations.applied(db) if one.name not in known]:
-            raise StoreFailure(
-                f"{self.path} has schema version {newer[-1]}, which is newer than this release. "
-                "Upgrade truthserve."
-            )
-
     @contextmanager
     def _connection(self) -> Iterator[Database]:
-        with self._failures():
+        with failures(self.path):
             try:
                 db = self._idle.pop()
             except IndexError:
@@ -106,18 +96,30 @@ class Store:
         )
         return db
 
-    @contextmanager
-    def _failures(self) -> Iterator[None]:
-        try:
-            yield
-        except (sqlite3.IntegrityError, sqlite3.ProgrammingError):
-            raise
-        except (sqlite3.DatabaseError, OSError) as error:
-            if "disk is full" in str(error):
-                raise DiskFull(
-                    "The disk that holds the beliefs is full, so nothing was changed. Free some."
-                ) from error
-            raise StoreFailure(
-                f"Cannot use the belief database {self.path}: {error}. Nothing was changed. "
-                "Check the file, its permissions and the free space."
+
+def check_ours(db: Database, name: str) -> None:
+    if db.table_names() and db.execute("pragma application_id").fetchone()[0] != APPLICATION_ID:
+        raise StoreFailure(f"{name} is another program's database. Name another file.")
+    known = {one.name for one in migrations.pending(Database(memory=True))}
+    if newer := [one.name for one in migrations.applied(db) if one.name not in known]:
+        raise StoreFailure(
+            f"{name} has schema version {newer[-1]}, which is newer than this release. "
+            "Upgrade truthserve."
+        )
+
+
+@contextmanager
+def failures(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (sqlite3.IntegrityError, sqlite3.ProgrammingError):
+        raise
+    except (sqlite3.DatabaseError, OSError) as error:
+        if "disk is full" in str(error):
+            raise DiskFull(
+                "The disk that holds the beliefs is full, so nothing was changed. Free some."
             ) from error
+        raise StoreFailure(
+            f"Cannot use the belief database {path}: {error}. Nothing was changed. "
+            "Check the file, its permissions and the free space."
+        ) from error

@@ -1,15 +1,15 @@
-"""`truthserve beliefs export` and `import`."""
+"""`truthserve beliefs`: its four actions, and the work of `export` and `import`."""
 
 from __future__ import annotations
 
 import argparse
 import sys
-import tempfile
 from collections.abc import Generator
 from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from editors.destination import staged
 from editors.errors import InputError
 
 if TYPE_CHECKING:
@@ -21,8 +21,8 @@ ROWS_PER_WRITE = 64
 def register(commands: argparse._SubParsersAction[argparse.ArgumentParser]) -> None:
     parser = commands.add_parser(
         "beliefs",
-        help="export or import beliefs",
-        description="Move beliefs to and from files. Both are safe beside a running server.",
+        help="export, import, back up or restore beliefs",
+        description="Move beliefs to and from files. All but restore are safe beside a server.",
     )
     actions = parser.add_subparsers(dest="action", required=True)
     out = actions.add_parser("export", help="write beliefs as JSON Lines, with nothing lost")
@@ -32,16 +32,22 @@ def register(commands: argparse._SubParsersAction[argparse.ArgumentParser]) -> N
     into.add_argument("file", type=Path, metavar="FILE")
     into.add_argument("--namespace", metavar="NAME", help="where they go (their own, or default)")
     into.add_argument("--embedder", metavar="NAME", help="as for `serve` (all-MiniLM-L6-v2)")
-    for one in (out, into):
+    save = actions.add_parser("backup", help="copy the whole database as it is at one moment")
+    save.add_argument("file", nargs="?", type=Path, metavar="FILE", help="a new file (stdout)")
+    load = actions.add_parser("restore", help="put a backup in place, while no server runs")
+    load.add_argument("file", nargs="?", type=Path, metavar="FILE", help="a backup (stdin)")
+    load.add_argument("--replace", action="store_true", help="move an existing database aside")
+    for one in (out, into, save, load):
         one.add_argument("--db", metavar="FILE", help="the database (beliefs.db under --home)")
         one.add_argument("--home", metavar="DIR", help="as for `serve` (~/.local/share/truthserve)")
-    parser.set_defaults(run=run)
+    parser.set_defaults(run=run, namespace=None)
 
 
 def run(flags: argparse.Namespace) -> None:
     from pydantic import TypeAdapter, ValidationError
 
     from server.beliefs import as_input_errors
+    from server.commands import backups
     from server.settings import Settings
     from worldmodel.inputs import NamespaceName, explained
 
@@ -50,13 +56,33 @@ def run(flags: argparse.Namespace) -> None:
         TypeAdapter(NamespaceName | None).validate_python(flags.namespace)
     except ValidationError as error:
         raise InputError(f"--namespace: {explained(error)}") from None
-    with as_input_errors():
-        if flags.action == "export":
-            _export(settings.database, flags.file, flags.namespace)
-        elif _is_export(flags.file):
-            _restore(settings, flags.file, flags.namespace)
-        else:
-            _import_rows(settings, flags.file, flags.namespace)
+    database, file = settings.database, flags.file
+    try:
+        if flags.action in ("export", "backup"):
+            _check_copy(database, file)
+        with as_input_errors():
+            if flags.action == "export":
+                _export(database, file, flags.namespace)
+            elif flags.action == "backup":
+                backups.back_up(database, file)
+            elif flags.action == "restore":
+                backups.restore(database, file, flags.replace)
+            elif _is_export(file):
+                _import_export(settings, file, flags.namespace)
+            else:
+                _import_rows(settings, file, flags.namespace)
+    except OSError as error:
+        place = f" ({error.filename})" if error.filename else ""
+        raise InputError(f"The {flags.action} failed: {error.strerror}{place}.") from error
+
+
+def _check_copy(database: Path, file: Path | None) -> None:
+    if not database.is_file():
+        raise InputError(f"There is no belief database at {database}. Name one with --db.")
+    if file and file.exists():
+        raise InputError(f"{file} exists already. Name a new file.")
+    if file and not file.parent.is_dir():
+        raise InputError(f"Cannot write {file}: there is no folder {file.parent}. Make it first.")
 
 
 def _export(database: Path, file: Path | None, namespace: str | None) -> None:
@@ -65,26 +91,17 @@ def _export(database: Path, file: Path | None, namespace: str | None) -> None:
     from worldmodel import transfer
     from worldmodel.store import Store
 
-    if not database.is_file():
-        raise InputError(f"There is no belief database at {database}. Name one with --db.")
-    if file and file.exists():
-        raise InputError(f"{file} exists already. Name a new file.")
     with closing(Store(database)) as store, closing(transfer.export(store, namespace)) as lines:
         first = next(lines)
         counted = tqdm(lines, "Exporting", transfer.Header.model_validate_json(first).beliefs)
         encoded = (f"{line}\n".encode() for part in ([first], counted) for line in part)
-        try:
-            if file is None:
-                sys.stdout.buffer.writelines(encoded)
-                return
-            with tempfile.TemporaryDirectory(dir=file.parent, prefix=".writing-") as scratch:
-                staged = Path(scratch, "export")
-                staged.touch(0o600)
-                with staged.open("wb") as output:
-                    output.writelines(encoded)
-                staged.rename(file)
-        except OSError as error:
-            raise InputError(f"Cannot write {file or 'the export'}: {error.strerror}.") from error
+        if file is None:
+            sys.stdout.buffer.writelines(encoded)
+            return
+        with staged(file) as path:
+            path.touch(0o600)
+            with path.open("wb") as output:
+                output.writelines(encoded)
 
 
 def _is_export(file: Path) -> bool:
@@ -94,7 +111,7 @@ def _is_export(file: Path) -> bool:
         return transfer.header(next((line for line in lines if line.strip()), "")) is not None
 
 
-def _restore(settings: Settings, file: Path, namespace: str | None) -> None:
+def _import_export(settings: Settings, file: Path, namespace: str | None) -> None:
     from tqdm import tqdm
 
     from server.beliefs import open_world
