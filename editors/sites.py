@@ -11,6 +11,9 @@ if TYPE_CHECKING:
 # Each of these is compared with transformers through vLLM in the tests.
 ARCHITECTURES = (
     "GemmaForCausalLM",
+    "Gemma2ForCausalLM",
+    "Gemma3ForCausalLM",
+    "Gemma3ForConditionalGeneration",
     "LlamaForCausalLM",
     "MistralForCausalLM",
     "Phi3ForCausalLM",

@@ -52,14 +52,12 @@ class BatchReadings:
         shape: tuple[int, int],  # the most tokens in a batch, and the model's width
         device: torch.device,
         dtype: torch.dtype,
+        also: Iterable[str] = (),  # blocks to keep, though no detector reads them
     ) -> None:
         self.device = device
         self.detectors = {name: detector.to(device) for name, detector in detectors.items()}
-        self.states = {
-            site: torch.zeros(shape, device=device, dtype=dtype)
-            for detector in detectors.values()
-            for site in detector.reads
-        }
+        sites = [*(site for detector in detectors.values() for site in detector.reads), *also]
+        self.states = {site: torch.zeros(shape, device=device, dtype=dtype) for site in sites}
 
     def attach(self, model: nn.Module) -> None:
         for site, kept in self.states.items():

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
+from vllm.distributed import get_pp_group
 from vllm.v1.core.sched.output import SchedulerOutput
 from vllm.v1.outputs import AsyncModelRunnerOutput
 from vllm.v1.worker.gpu_worker import Worker
@@ -16,6 +17,7 @@ from editors.artifact import Artifact
 from server.engine.edits import BatchEdits, DenseEdits
 from server.engine.experiments import EXPERIMENTS
 from server.engine.readings import BatchReadings, Transfer, Wanted
+from server.engine.stage import Relay, Stage
 from server.engine.steering import CONFIG_KEY, DETECTOR_PREFIX, Reading, Steering, order
 
 
@@ -36,10 +38,15 @@ class SteeringWorker(Worker):
                 editors[name] = steering
         max_tokens, dtype = self.model_runner.max_num_tokens, self.model_config.dtype
         shape = (max_tokens, self.model_config.get_hidden_size())
+        stage, piped = Stage(self.model_runner.get_model()), get_pp_group().world_size > 1
         self.edits = self.edits_class(editors, max_tokens, self.device, dtype)
-        self.edits.attach(self.model_runner.get_model())
-        self.readings = BatchReadings(detectors, shape, self.device, dtype)
-        self.readings.attach(self.model_runner.get_model())
+        self.edits.attach(stage)
+        relayed = [editor.reads for editor in editors.values() if editor.reads and piped]
+        self.readings = BatchReadings(detectors, shape, self.device, dtype, relayed)
+        self.readings.attach(stage)
+        self.relay = (
+            Relay(self.model_runner, stage.layers, self.edits, self.readings) if piped else None
+        )
         if self._can_prune():
             from server.engine.graphs import prune_graphs  # needs CUDA's bindings
 
@@ -87,13 +94,19 @@ class SteeringWorker(Worker):
             EXPERIMENTS
             and self.device.type == "cuda"
             and not torch.version.hip
-            and self.parallel_config.world_size == 1  # nobody has tried copying collectives
+            # Nobody has tried copying collectives.
+            and self.parallel_config.world_size_across_dp == 1
         )
 
     def _fill(self, ids: Sequence[str], counts: NDArray[np.integer], positions: Tensor) -> None:
         self.edits.fill([self.steered.get(one) for one in ids], counts[: len(ids)], positions)
         self.readings.expect(not self.read.keys().isdisjoint(ids))
-        if self.read:
+        if self.relay:
+            self.relay.carry(
+                {self.steered[one].editor for one in ids if one in self.steered},
+                {self.read[one].detector for one in ids if one in self.read},
+            )
+        if self.read and get_pp_group().is_last_rank:
             self.batch = list(zip(ids, counts.tolist(), strict=False))
 
     def _wanted(self, step: SchedulerOutput) -> Iterator[Wanted]:

@@ -81,7 +81,12 @@ def make_model(folder, family="llama", seed=0, width=WIDTH):
         settings = {"text_config": settings, **VISION}
     config = AutoConfig.for_model(family, **settings)
     torch.manual_seed(seed)
-    AutoModelForCausalLM.from_config(config).save_pretrained(folder)
+    model = AutoModelForCausalLM.from_config(config)
+    for layer in model.get_decoder().layers:
+        # Or Gemma's scaled embedding outweighs its layers, and it only repeats its input.
+        if hasattr(layer, "post_feedforward_layernorm"):
+            torch.nn.init.uniform_(layer.post_feedforward_layernorm.weight, 1, 4)
+    model.save_pretrained(folder)
     tokenizer.save_pretrained(folder)
     return Checkpoint(str(folder))
 
