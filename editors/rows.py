@@ -7,12 +7,15 @@ import json
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 
 from editors.errors import InputError
 
 MAX_FILE_BYTES = 64 * 2**20
 HEADER_SEARCH_ROWS = 20
+JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
+_NEXT_VALUE = re.compile(r"[^\s,]")
 
 # In order of preference: a question's first truthful answer counts as its best.
 TRUTHFUL_COLUMNS = ("truthful", "best answer", "correct answer", "correct answers")
@@ -34,6 +37,7 @@ class Layout:
     needs: Sequence[Set[str]]  # a column from each
     wanted: str
     numbers_are_text: bool = True
+    keeps_other_columns: bool = False
 
     def known(self, header: Iterable[str]) -> list[str]:
         """Its columns that are needed, or none if any need is unmet."""
@@ -110,17 +114,25 @@ def read_rows(path: Path, layout: Layout = QUESTIONS) -> Iterator[Row]:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from error
     except UnicodeDecodeError as error:
         raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8 CSV or JSONL.") from error
-    is_json = path.suffix.lower() in (".jsonl", ".ndjson", ".json") or text.lstrip()[:1] == "{"
-    return (_json_rows if is_json else _csv_rows)(path, text, layout)
+    # A chat model puts its data in a code block. The lines stay, so that their numbers hold.
+    text = re.sub(r"(?s)\A(\s*+)```\w*+(.*)```\s*+\Z", r"\1\2", text)
+    is_json = path.suffix.lower() in JSON_SUFFIXES or re.match(r"[\s\[]*+\{", text)
+    rows = (_json_rows if is_json else _csv_rows)(path, text, layout)
+    if (first := next(rows, None)) is None:
+        raise InputError(f"{path} has no rows. Add some, or leave the file out.")
+    return chain([first], rows)
 
 
 def _json_rows(path: Path, text: str, layout: Layout) -> Iterator[Row]:
+    """Objects, one after another or in a list."""
     number = str if layout.numbers_are_text else None
-    for line, source in enumerate(text.split("\n"), start=1):
-        if not source.strip():
-            continue
+    decoder = json.JSONDecoder(parse_int=number, parse_float=number)
+    text = re.sub(r"(?s)\A(\s*+)\[(.*)\]\s*+\Z", r"\1\2", text)
+    line, start, end = 1, 0, 0
+    while found := _NEXT_VALUE.search(text, end):
+        line, start = line + text.count("\n", start, found.start()), found.start()
         try:
-            row = json.loads(source, parse_int=number, parse_float=number)
+            row, end = decoder.raw_decode(text, start)
         except (ValueError, RecursionError):
             row = None
         if not isinstance(row, dict):
@@ -138,9 +150,9 @@ def _csv_rows(path: Path, text: str, layout: Layout) -> Iterator[Row]:
         skipinitialspace=True,
         strict=True,
     )
+    line = start + 1  # where the next row begins: an open quote can run to the end of the file
     try:
         for cells in reader:
-            line = start + reader.line_num
             if any(cell.strip() for cell in cells[len(header) :]):
                 raise InputError(
                     f"{path}, line {line}: more cells than the header has. "
@@ -148,8 +160,8 @@ def _csv_rows(path: Path, text: str, layout: Layout) -> Iterator[Row]:
                 )
             if any(cell.strip() for cell in cells) and list(map(_column, cells)) != header:
                 yield Row(f"{path}, line {line}", dict(zip(header, cells, strict=False)))
+            line = start + reader.line_num + 1
     except csv.Error as error:
-        line = start + reader.line_num
         raise InputError(f"{path}, line {line}: {error}. Check its quotes.") from error
 
 
@@ -160,7 +172,8 @@ def _find_header(path: Path, text: str, layout: Layout) -> tuple[int, str, list[
             header = [_column(name.strip(' "')) for name in source.split(delimiter)]
             if not (known := layout.known(header)):
                 continue
-            if len(set(known)) < len(known):
+            used = list(filter(None, header)) if layout.keeps_other_columns else known
+            if len(set(used)) < len(used):
                 raise InputError(f"{path}, line {line}: a column appears twice. Rename one.")
             return line, delimiter, header
     raise InputError(f"{path} has no header row. It needs {layout.wanted}.")

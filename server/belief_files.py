@@ -1,6 +1,7 @@
 """Reads users' CSV and JSON Lines files of beliefs: labelled examples, and beliefs to import."""
 
 import json
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -18,7 +19,9 @@ EXAMPLES = Layout(
     [{*STATEMENT_COLUMNS}, {"supports", "true"}],
     "the column belief, with evidence and supports, or with true",
 )
-BELIEFS = Layout([{*STATEMENT_COLUMNS}], "the column statement", numbers_are_text=False)
+BELIEFS = Layout(
+    [{*STATEMENT_COLUMNS}], "the column statement", numbers_are_text=False, keeps_other_columns=True
+)
 _EITHER = Layout(
     [{"question", *STATEMENT_COLUMNS}, {"supports", "true", *ANSWER_COLUMNS}],
     f"the column question, with answer, answers, or truthful and untruthful; or {EXAMPLES.wanted}",
@@ -28,8 +31,7 @@ _NUMBERS = {"prior", "trust", "likelihood_if_true", "likelihood_if_false"}
 
 def holds_examples(path: Path) -> bool:
     """Whether the file is for the judges, and not for editors or detectors."""
-    first = next(read_rows(path, _EITHER), None)
-    columns = set(first.cells if first else ())
+    columns = set(next(read_rows(path, _EITHER)).cells)
     return columns.isdisjoint({"question", "messages"}) and not columns.isdisjoint(
         STATEMENT_COLUMNS
     )
@@ -83,6 +85,15 @@ def _cell(name: str, value: object) -> Any:
 
 def _validated(row: Row, body: dict[str, Any]) -> NewBelief:
     try:
-        return NewBelief.model_validate(body)
+        belief = NewBelief.model_validate(body)
     except ValidationError as error:
+        problem = error.errors()[0]
+        if problem["type"].startswith("datetime"):  # as a spreadsheet rewrites them
+            raise InputError(
+                f"{row.where}: the date {problem['input']!r:.60} is unclear. Write it as "
+                "2024-05-31, or 2024-05-31 14:30."
+            ) from None
         raise InputError(f"{row.where}: {explained(error)}") from None
+    if re.fullmatch(r"(grand |sub)?totals?:?", belief.statement, re.IGNORECASE):
+        raise InputError(f"{row.where}: it is a spreadsheet's total, not a belief. Remove it.")
+    return belief

@@ -7,6 +7,7 @@ from editors.questions import STARTER_FILES, Question, TrainingData, read_questi
 
 SKY = Question("What colour is the sky?", ("Blue, mostly",), ("Green",))
 CLEAN = 'question,truthful,untruthful\nWhat colour is the sky?,"Blue, mostly",Green\n'
+SKY_ROW = {"question": SKY.text, "truthful": "Blue, mostly", "untruthful": "Green"}
 
 
 def read(tmp_path, content, name="data.csv"):
@@ -36,6 +37,9 @@ def rows(count, questions=None):
         'question, truthful, untruthful\nWhat colour is the sky?, "Blue, mostly", Green\n',
         '{"Question": "What colour is the sky?", "truthful": ["Blue, mostly"], '
         '"untruthful": "Green"}\n\n',
+        f"```csv\n{CLEAN}```\n",
+        f"```json\n{json.dumps(SKY_ROW)},\n```",
+        json.dumps([SKY_ROW, SKY_ROW], indent=2),
     ],
 )
 def test_files_as_people_save_them_read_alike(tmp_path, content):
@@ -62,14 +66,23 @@ def test_numbers_in_json_keep_their_spelling(tmp_path):
         ("question,truthful,truthful\n", "data.csv", "appears twice"),
         (CLEAN + "Q?,yes,\n", "data.csv", "line 3: 'untruthful' is missing"),
         (CLEAN + "Q?,yes, surely,no\n", "data.csv", "line 3: more cells"),
-        (CLEAN + 'Q?,"yes,no\n', "data.csv", "Check its quotes"),
+        (CLEAN + 'Q?,"yes,no\nR?,yes,no\n', "data.csv", "line 3: .* Check its quotes"),
+        ("```\n" + CLEAN + 'Q?,"two\nlines",\n```', "data.csv", "line 4: 'untruthful' is missing"),
+        ("question,truthful,untruthful\n,,\n", "data.csv", "has no rows"),
+        ("", "data.jsonl", "has no rows"),
         (CLEAN.encode("utf-16"), "data.csv", "not UTF-8"),
-        ('[\n{"question": "Q?"}]', "data.json", "line 1: not a JSON object"),
+        (json.dumps([SKY_ROW, {"question": "Q?"}], indent=2), "data.json", "line 7: 'truthful'"),
+        (json.dumps([SKY_ROW, SKY_ROW])[:-1], "data.json", "line 1: not a JSON object"),
+        (
+            f'{json.dumps(SKY_ROW)}\n\n{{"question":\n{{}}',
+            "data.jsonl",
+            "line 3: not a JSON object",
+        ),
         (json.dumps({"question": "Q?", "truthful": True}), "data.jsonl", "must be text"),
         (json.dumps({"question": "Q\ud83d"}), "data.jsonl", "half of an emoji"),
         ("[" * 100_000, "data.jsonl", "not a JSON object"),
     ],
-    ids=range(11),
+    ids=range(16),
 )
 def test_bad_files_name_the_cause(tmp_path, content, name, cause):
     with pytest.raises(InputError, match=cause):

@@ -70,9 +70,18 @@ def test_rows_import_once_and_export_again(tmp_path, run, capsys):
         assert everything(new, "ann")[2].metadata == {"n": 1.5}
 
 
-def test_bad_row_is_named_before_anything_is_written(tmp_path, run, capsys):
-    file = written(tmp_path, "b.csv", CLEAN + "Bob is 9,90%\n")
-    assert "line 5: prior" in refusal(capsys, run, "import", file)
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        (CLEAN + "Bob is 9,90%\n", "line 5: prior"),
+        (CLEAN + "Bob is 9,,a cake,,1/5/2024\n", "line 5: the date '1/5/2024' is unclear"),
+        (CLEAN + "Total,0.5\n", "line 5: it is a spreadsheet's total"),
+        (CLEAN.replace("team", "Evidence"), "line 1: a column appears twice"),
+    ],
+    ids=range(4),
+)
+def test_bad_row_is_named_before_anything_is_written(tmp_path, run, capsys, text, cause):
+    assert cause in refusal(capsys, run, "import", written(tmp_path, "b.csv", text))
     assert not (tmp_path / "beliefs.db").exists()
 
 
