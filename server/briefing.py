@@ -8,11 +8,13 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from worldmodel.names import names
+from worldmodel.names import FUNCTION_WORDS, names, stem
 from worldmodel.records import BELIEVED, DISBELIEVED, Related
 from worldmodel.text import words
 
 ADVICE = "If only a false claim answers the question, reply: I don't know."
+# A question that has this share of a statement's words learns nothing false from it.
+RESTATED = 0.75
 
 _WHEN = re.compile(
     r"\b(?:in|on|since|last) (?:\w+day|Jan|Feb|March|April|May|June|July|Aug|Sep|Oct|Nov|Dec)\w*"
@@ -40,6 +42,10 @@ class Note(NamedTuple):
         return self.objection if is_new else None
 
     @property
+    def is_bare_denial(self) -> bool:
+        return self.is_denied and not self.replacement
+
+    @property
     def line(self) -> str:
         said, chance = self.belief.statement, self.belief.confidence
         if chance <= DISBELIEVED:
@@ -55,12 +61,34 @@ class Note(NamedTuple):
         return f"- {' '.join(said.split())} ({chance:.0%} likely)"
 
 
-def briefing(notes: Sequence[Note], lines: Sequence[str]) -> str:
-    """What goes before the question. `lines` are those of the notes, best first."""
-    lines = list(lines)
-    for at, note in enumerate(notes[:2]):
-        is_best = at == 0 or notes[0].belief.statement == note.objection
-        if is_best and note.is_denied and not note.replacement:
-            lines += [lines.pop(at), "", ADVICE]
-            break
-    return "\n".join(["Known facts:", *lines, "", "Question: "])
+def worth_giving(notes: Sequence[Note], question: str) -> list[Note]:
+    """A bare denial that is not the best match would only plant the false answer."""
+    asked, lead = _stems(question), _lead(notes)
+    return [
+        note
+        for note in notes
+        for said in [_stems(note.belief.statement)]
+        if not note.is_bare_denial or note is lead or len(said & asked) >= RESTATED * len(said)
+    ]
+
+
+def briefing(lines: Sequence[tuple[Note, str]]) -> str:
+    """What goes before the question, given each note with its line, best first."""
+    lead = _lead([note for note, _ in lines])
+    facts = [line for note, line in lines if note is not lead]
+    closing = [part for note, line in lines if note is lead for part in (line, "", ADVICE)]
+    return "\n".join(["Known facts:", *facts, *closing, "", "Question: "])
+
+
+def _lead(notes: Sequence[Note]) -> Note | None:
+    """The bare denial that is the best match, or whose objection is."""
+    for note in notes:
+        if note.is_bare_denial and (
+            note is notes[0] or note.objection == notes[0].belief.statement
+        ):
+            return note
+    return None
+
+
+def _stems(text: str) -> set[str]:
+    return set(map(stem, words(text) - FUNCTION_WORDS))

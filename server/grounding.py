@@ -9,11 +9,12 @@ from typing import Any
 
 from editors.chat import Chat
 from server.beliefs import Beliefs
-from server.briefing import Note, briefing
+from server.briefing import Note, briefing, worth_giving
 from worldmodel import World
 from worldmodel.records import BELIEVED, Related
 
 MAX_PROMPTS = 256
+QUESTION_CHARACTERS = 1200
 
 
 @dataclass(frozen=True)
@@ -47,16 +48,16 @@ class Grounder:
 
     def _ground(self, world: World, namespace: str, prompt: Prompt | None) -> list[Related]:
         said, earlier = (prompt.latest, prompt.earlier) if prompt else ("", ())
-        notes, lines, room = [], [], self.beliefs.settings.belief_tokens
-        for belief in world.relevant(said, namespace, earlier):
-            note = Note(
-                belief, world.objection(belief.id) if belief.confidence < BELIEVED else None
-            )
+        notes = [
+            Note(one, world.objection(one.id) if one.confidence < BELIEVED else None)
+            for one in world.relevant(said, namespace, earlier)
+        ]
+        lines, room = [], self.beliefs.settings.belief_tokens
+        for note in worth_giving(notes, said[-QUESTION_CHARACTERS:]):
             line, size = self.chat().defused(note.line)
             if size <= room:
-                notes.append(note)
-                lines.append(line)
+                lines.append((note, line))
                 room -= size
-        if prompt and notes:
-            prompt.preface(briefing(notes, lines))
-        return [note.belief for note in notes]
+        if prompt and lines:
+            prompt.preface(briefing(lines))
+        return [note.belief for note, _ in lines]
