@@ -2,6 +2,7 @@
 
 import math
 import random
+import shutil
 import uuid
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -15,6 +16,7 @@ from editors import catalog
 from editors.answers import MIN_LABELS
 from editors.checkpoint import Checkpoint
 from editors.conversation import asking
+from editors.destination import staged
 from editors.errors import InputError
 from editors.frozen import FrozenModel
 from editors.packing import Exchange, packs
@@ -82,12 +84,11 @@ def train(checkpoint: Checkpoint, data: JudgeData, out: Path, device: torch.devi
     ask = partial(yes_or_no, FrozenModel(checkpoint, device))
     calibration = fitting.fit(ask, Entailment(str(device)), data.statements, data.evidence)
     calibration.fingerprint, calibration.data = checkpoint.fingerprint, digests(data.files)
-    path, staged = out / FILE, out / f".{FILE}-{uuid.uuid4().hex[:8]}"
-    staged.write_text(calibration.model_dump_json(indent=2) + "\n")
-    if path.exists():
-        (out / ".replaced").mkdir(exist_ok=True)
-        path.rename(out / ".replaced" / staged.name[1:])
-    staged.rename(path)
+    with staged(out / FILE) as path:
+        path.write_text(calibration.model_dump_json(indent=2) + "\n")
+        if (out / FILE).exists():
+            (out / ".replaced").mkdir(exist_ok=True)
+            shutil.copy2(out / FILE, out / ".replaced" / f"{FILE}-{uuid.uuid4().hex[:8]}")
     return calibration
 
 

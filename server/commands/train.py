@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import argparse
+import gc
 import math
 import shlex
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -47,6 +50,7 @@ def register(commands: argparse._SubParsersAction[argparse.ArgumentParser]) -> N
     add("--out", type=Path, metavar="DIR", help="save to DIR/METHOD (a folder under --home)")
     add("--home", metavar="DIR", help="where `serve` looks (~/.local/share/truthserve)")
     add("--revision", help="the model's branch, tag or commit")
+    add("--download-dir", metavar="DIR", help="for the model, as in vLLM (Hugging Face's cache)")
     add("--device", help="cpu, cuda or cuda:N (a GPU if there is one)")
     add("--seed", type=int, default=0, help="for the split and the initial weights (0)")
     parser.set_defaults(run=run)
@@ -81,27 +85,46 @@ def run(flags: argparse.Namespace) -> None:
     from server.beliefs import as_input_errors
 
     judge_data = judges.JudgeData.read(examples, flags.seed) if judging else None
-    checkpoint = Checkpoint(settings.model, flags.revision)
+    checkpoint = Checkpoint(settings.model, flags.revision, flags.download_dir)
     device = _device(flags.device)
     checkpoint.check_trainable()
     out = flags.out or model_folder(settings.artifacts, checkpoint)
     command = ["truthserve", "serve", settings.model]
-    for flag in ("revision", "home"):
+    for flag in ("revision", "download_dir", "home"):
         if value := getattr(flags, flag):
-            command += [f"--{flag}", value]
-    for artifact in train(checkpoint, plan, out, device) if plan else ():
-        print(f"Saved {artifact.folder}")
-        for role in artifact.roles:
-            print(_editor_report(artifact) if role == "editor" else _detector_report(artifact))
-            if flags.out:
-                command += [f"--{role}", f"{artifact.manifest.method}={artifact.folder}"]
+            command += [f"--{flag.replace('_', '-')}", value]
+    with _holding_the_model(device):
+        for artifact in train(checkpoint, plan, out, device) if plan else ():
+            print(f"Saved {artifact.folder}")
+            for role in artifact.roles:
+                print(_editor_report(artifact) if role == "editor" else _detector_report(artifact))
+                if flags.out:
+                    command += [f"--{role}", f"{artifact.manifest.method}={artifact.folder}"]
     if judge_data:
-        with writable(out, out / judges.FILE), as_input_errors():
+        with writable(out, out / judges.FILE), as_input_errors(), _holding_the_model(device):
             calibration = judges.train(checkpoint, judge_data, out, device)
         print(f"Saved {out / judges.FILE}\n{_judges_report(calibration)}")
         if flags.out:
             command += ["--judges", str(out / judges.FILE)]
     print(f"Serve it with: {shlex.join(command)}")
+
+
+@contextmanager
+def _holding_the_model(device: torch.device) -> Iterator[None]:
+    """Frees it afterwards, since a card that holds one copy may not hold two."""
+    import torch
+
+    from editors.probe.summaries import summarise
+
+    try:
+        yield
+    except torch.OutOfMemoryError as error:
+        raise InputError(
+            f"{device} ran out of memory. Training holds the whole model on one device: stop "
+            "whatever else uses it, or choose a smaller model or another device."
+        ) from error
+    summarise.cache_clear()
+    gc.collect()
 
 
 def _device(name: str | None) -> torch.device:
