@@ -4,8 +4,8 @@ import asyncio
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from contextvars import copy_context
 from threading import Lock
-from typing import TypeVar
 
 from editors.errors import InputError
 from server import metrics
@@ -16,8 +16,6 @@ from worldmodel.embedding import DEFAULT_EMBEDDER, SentenceEmbedder
 from worldmodel.judges.calibration import Calibration
 from worldmodel.judges.entailment import Entailment
 from worldmodel.judges.panel import Panel
-
-T = TypeVar("T")
 
 
 def open_world(settings: Settings, panel: Panel | None = None) -> World:
@@ -49,19 +47,21 @@ class Beliefs:
         if settings.db or settings.database.exists():
             self._open()
 
-    async def read(self, work: Callable[[World], T]) -> T:
+    async def read[T](self, work: Callable[[World], T]) -> T:
         return await self._on(self._quick, work)
 
-    async def call(self, work: Callable[[World], T]) -> T:
+    async def call[T](self, work: Callable[[World], T]) -> T:
         return await self._on(self._waiting, work)
 
-    async def change(self, work: Callable[[World], T]) -> T:
+    async def change[T](self, work: Callable[[World], T]) -> T:
         result = await self.call(work)
         metrics.BELIEF_WRITES.inc()
         return result
 
-    async def _on(self, threads: ThreadPoolExecutor, work: Callable[[World], T]) -> T:
-        return await asyncio.wrap_future(threads.submit(lambda: work(self._open())))
+    async def _on[T](self, threads: ThreadPoolExecutor, work: Callable[[World], T]) -> T:
+        # The caller's grant goes along, for the route's checks and the judges' cache salt.
+        working = threads.submit(copy_context().run, lambda: work(self._open()))
+        return await asyncio.wrap_future(working)
 
     def close(self) -> None:
         for threads in (self._waiting, self._quick):

@@ -44,12 +44,17 @@ class Settings(BaseSettings):
     host: str = "127.0.0.1"
     port: int = Field(default=8000, ge=0, le=65535)
     api_key: Texts = Field(default=[], repr=False)
+    limited_key: Texts = Field(default=[], repr=False)
     editor: Texts = []
     detector: Texts = []
     default_strength: Annotated[float, BeforeValidator(parse)] = 0.0
     min_strength: Strength = -STRENGTH_LIMIT
     max_strength: Strength = STRENGTH_LIMIT
     max_body_bytes: int = Field(default=32 * 2**20, gt=0)
+    max_queued: int = Field(default=4096, gt=0)
+    max_belief_calls: int = Field(default=256, gt=0)
+    shutdown_timeout: int = Field(default=30, ge=0)
+    stall_timeout: float = Field(default=300, gt=0)
     db: Path | None = None
     embedder: str | None = None
     belief_device: Annotated[str, AfterValidator(_check_device)] = "cpu"

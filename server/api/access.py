@@ -2,8 +2,6 @@
 
 import hashlib
 import ipaddress
-import logging
-import re
 from collections.abc import Sequence
 from urllib.parse import urlsplit
 
@@ -11,8 +9,9 @@ from starlette.datastructures import Headers
 from starlette.routing import get_route_path  # type: ignore[attr-defined]
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from server.api import playground
+from server.api import confinement, playground
 from server.api.errors import Refusal
+from server.grants import Grant, Keys, current_grant
 
 OPEN_PATHS = {"/health"}
 
@@ -24,47 +23,48 @@ def is_loopback(host: str | None) -> bool:
         return False
 
 
-def hide_user_text(record: logging.LogRecord) -> bool:
-    """Keeps searches and sources out of uvicorn's access log, where no deletion would reach."""
-    if isinstance(record.args, tuple):
-        record.args = tuple(
-            re.sub(r"(/beliefs/?\?|/sources/).*", r"\1...", one) if isinstance(one, str) else one
-            for one in record.args
-        )
-    return True
-
-
 class AccessMiddleware:
     """With keys, all but health and the playground's files need one. Without, only local callers
     get in: a web page can make a browser call loopback, but cannot hide its own Origin or Host."""
 
-    def __init__(self, app: ASGIApp, keys: Sequence[str], origins: Sequence[str]) -> None:
+    def __init__(self, app: ASGIApp, keys: Keys, origins: Sequence[str]) -> None:
         self.app = app
-        self.key_hashes = {_hash(key.encode()) for key in keys}
+        self.grants = {_hash(key.encode()): grant for key, grant in keys.items()}
         self.origins = set(origins)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        grant = None
         if scope["type"] != "lifespan" and not _is_open(scope):
-            check = self._check_key if self.key_hashes else self._check_local
             try:
-                check(Headers(scope=scope))
+                grant = self._check(scope)
             except Refusal as refusal:
                 return await refusal.response(scope, receive, send)
+        current_grant.set(grant)
         return await self.app(scope, receive, send)
 
-    def _check_key(self, headers: Headers) -> None:
+    def _check(self, scope: Scope) -> Grant | None:
+        if not self.grants:
+            self._check_local(Headers(scope=scope))
+            return None
+        if grant := self._grant_of(Headers(scope=scope)):
+            confinement.check_route(grant, scope.get("method", ""), get_route_path(scope))
+        return grant
+
+    def _grant_of(self, headers: Headers) -> Grant | None:
         scheme, _, token = headers.get("authorization", "").partition(" ")
         offered = (
             token.strip() if scheme.lower() == "bearer" else "",
             headers.get("x-api-key", ""),
         )
-        if self.key_hashes.isdisjoint(_hash(key.encode("latin-1")) for key in offered):
-            raise Refusal(
-                "The API key is missing or wrong. Send it as 'Authorization: Bearer KEY'.",
-                code="invalid_api_key",
-                status=401,
-                headers={"WWW-Authenticate": "Bearer"},
-            )
+        for key in offered:
+            if (hashed := _hash(key.encode("latin-1"))) in self.grants:
+                return self.grants[hashed]
+        raise Refusal(
+            "The API key is missing or wrong. Send it as 'Authorization: Bearer KEY'.",
+            code="invalid_api_key",
+            status=401,
+            headers={"WWW-Authenticate": "Bearer"},
+        )
 
     def _check_local(self, headers: Headers) -> None:
         host, origin = headers.get("host", "localhost"), headers.get("origin")

@@ -10,11 +10,12 @@ from starlette.middleware import Middleware
 
 from editors.artifact import Artifact
 from editors.chat import Chat
-from server.api import beliefs, playground, risk
-from server.api.access import AccessMiddleware, hide_user_text
+from server.api import beliefs, logs, playground, risk
+from server.api.access import AccessMiddleware
 from server.api.options import OptionsMiddleware
 from server.api.resolve import Resolver
 from server.beliefs import Beliefs
+from server.grants import Keys
 from server.grounding import Grounder
 
 
@@ -38,7 +39,7 @@ def extend(
     resolver: Resolver,
     held: Beliefs,
     chat: Callable[[], Chat],
-    keys: Sequence[str],
+    keys: Keys,
     origins: Sequence[str],
 ) -> None:
     lineup = resolver.lineup
@@ -56,9 +57,10 @@ def extend(
     app.include_router(risk.router(resolver))
     app.include_router(beliefs.router(held))
     app.include_router(playground.router())
-    logging.getLogger("uvicorn.access").addFilter(hide_user_text)
+    logging.getLogger("uvicorn.access").addFilter(logs.hide_queries)
     # Innermost, so that vLLM's CORS layer answers preflights and marks our refusals too.
     app.user_middleware += [
+        Middleware(logs.MarkingMiddleware),
         Middleware(AccessMiddleware, keys, origins),
         Middleware(OptionsMiddleware, resolver, Grounder(held, chat)),
     ]

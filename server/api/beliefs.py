@@ -1,5 +1,6 @@
 """`/v1/beliefs`, `/v1/namespaces` and `/v1/judges`."""
 
+from contextlib import suppress
 from typing import Annotated
 
 from fastapi import APIRouter, Depends
@@ -7,8 +8,11 @@ from fastapi import Query as InQuery
 from pydantic import BaseModel, Field
 
 from server.api import claims
+from server.api.confinement import is_limited, reaches, require
 from server.api.errors import ErrorBody, RefusingRoute
 from server.beliefs import Beliefs
+from worldmodel import World
+from worldmodel.errors import NotFound
 from worldmodel.inputs import (
     MAX_BATCH,
     Change,
@@ -68,7 +72,10 @@ def router(beliefs: Beliefs) -> APIRouter:
         ] = None,
     ) -> str:
         if namespace:
+            require(namespace)
             await read(lambda world: world.get(id, namespace))
+        elif is_limited():
+            await read(lambda world: _check_reached(world, id))
         return id
 
     Id = Annotated[str, Depends(within)]
@@ -76,11 +83,14 @@ def router(beliefs: Beliefs) -> APIRouter:
     @routes.post("/beliefs")
     async def create_belief(body: NewBelief) -> Belief:
         """A statement that exists returns that belief, with any new evidence added."""
+        require(body.namespace)
         return await change(lambda world: world.believe_all([body])[0])
 
     @routes.post("/beliefs/batch")
     async def create_beliefs(body: Batch) -> Page[Belief]:
         """Written all or none."""
+        for at, one in enumerate(body.beliefs):
+            require(one.namespace, f"beliefs[{at}].namespace")
         created = await change(lambda world: world.believe_all(body.beliefs))
         return Page[Belief](data=created)
 
@@ -89,6 +99,7 @@ def router(beliefs: Beliefs) -> APIRouter:
     @routes.get("/beliefs")
     async def list_beliefs(query: Annotated[Query, InQuery()]) -> Page[Belief]:
         """Best match first or, with no `q`, oldest first."""
+        require(query.namespace)
         return await read(lambda world: world.find(**dict(query)))
 
     @routes.get("/beliefs/{id}")
@@ -130,19 +141,24 @@ def router(beliefs: Beliefs) -> APIRouter:
     async def list_dependents(id: str, query: Annotated[PageQuery, InQuery()]) -> Page[Belief]:
         """The beliefs that it moves directly, oldest first."""
         await within(id, query.namespace)
+        if is_limited() and (after := query.after):
+            await read(lambda world: _check_reached(world, after, "after"))
         return await read(lambda world: world.dependents(id, limit=query.limit, after=query.after))
 
     @routes.get("/namespaces")
     async def list_namespaces() -> Page[Namespace]:
-        return Page[Namespace](data=await read(lambda world: world.namespaces()))
+        found = await read(lambda world: world.namespaces())
+        return Page[Namespace](data=[one for one in found if reaches(one.name)])
 
     @routes.delete("/namespaces/{name}")
     async def delete_namespace(name: str) -> Deleted:
+        require(name)
         return await change(lambda world: world.delete_namespace(name))
 
     @routes.delete("/namespaces/{name}/sources/{source:path}")
     async def retract_source(name: str, source: str) -> Deleted:
         """Retracts all of that source's evidence."""
+        require(name)
         return await change(lambda world: world.retract_source(name, source))
 
     @routes.get("/judges")
@@ -159,3 +175,11 @@ def router(beliefs: Beliefs) -> APIRouter:
         return Page[Scores](data=[Scores(index=i, scores=one) for i, one in enumerate(found)])
 
     return routes
+
+
+def _check_reached(world: World, id_: str, field: str | None = None) -> None:
+    """To a limited key, another namespace's belief is one that does not exist."""
+    with suppress(NotFound):
+        if reaches(world.get(id_).namespace):
+            return
+    raise NotFound(f"There is no belief {id_!r:.110} for this key. Check the id.", field)

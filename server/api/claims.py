@@ -6,6 +6,7 @@ from fastapi import APIRouter
 from pydantic import AfterValidator, Field, model_validator
 
 from editors.conversation import Message
+from server.api.confinement import require
 from server.api.turns import Text, Turn
 from server.beliefs import Beliefs
 from server.claims.person import THE_USER
@@ -62,6 +63,7 @@ def add_routes(routes: APIRouter, beliefs: Beliefs) -> None:
     @routes.post("/beliefs/observe")
     async def observe(body: Observed) -> Page[Belief]:
         """Learns from what the user says. Returns the beliefs that it created or gave evidence."""
+        require(body.namespace)
         conversation = tuple(Message(turn.role, turn.content) for turn in body.turns)
         provenance = body.model_dump(include={"source", "trust", "observed_at"})
         changed = await beliefs.change(
@@ -74,6 +76,7 @@ def add_routes(routes: APIRouter, beliefs: Beliefs) -> None:
     @routes.post("/beliefs/check")
     async def check(body: ToCheck) -> Page[Checked]:
         """Marks each claim of the text. Nothing is stored."""
+        require(body.namespace)
         checked = await beliefs.call(
             lambda world: Reader(world, beliefs.write).check(body.text, body.namespace)
         )

@@ -1,3 +1,4 @@
+import json
 from collections.abc import Callable, Coroutine, Mapping
 from typing import Any
 
@@ -5,7 +6,7 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.routing import APIRoute
 from pydantic import BaseModel
 from starlette.requests import Request
-from starlette.responses import JSONResponse, Response
+from starlette.responses import Response
 
 from worldmodel import errors
 from worldmodel.errors import BeliefError
@@ -45,8 +46,10 @@ class Refusal(Exception):
     ) -> None:
         super().__init__(message)
         kind = "invalid_request_error" if status < 500 else "server_error"
+        kind = "rate_limit_error" if status == 429 else kind
         error = {"message": message, "type": kind, "param": param, "code": code}
-        self.response = JSONResponse({"error": error}, status, headers)
+        # In ASCII, since a message can quote half of a character, which UTF-8 cannot hold.
+        self.response = Response(json.dumps({"error": error}), status, headers, "application/json")
 
 
 def refusal_of(error: BeliefError, param: str | None = None) -> Refusal:
@@ -77,4 +80,11 @@ def _invalid(problem: Mapping[str, Any]) -> Refusal:
     path = () if problem["type"] == "json_invalid" else problem["loc"][1:]
     field = "".join(f"[{key}]" if isinstance(key, int) else f".{key!s:.40}" for key in path)[1:]
     message = problem["msg"].removeprefix("Value error, ")
-    return Refusal(f"{field or 'The body'}: {message}.", field or None, code="invalid_input")
+    status, code = 400, "invalid_input"
+    if problem["type"] == "too_long":
+        status, code = 413, "too_many_items"
+    elif problem["type"] == "string_too_long" or (
+        problem["type"] == "less_than_equal" and field in ("depth", "limit")
+    ):
+        status = 422
+    return Refusal(f"{field or 'The body'}: {message}.", field or None, code=code, status=status)

@@ -1,6 +1,7 @@
 """Puts each request's options in force, and echoes them in the response."""
 
 import json
+from contextlib import ExitStack
 from dataclasses import replace
 from typing import Any
 
@@ -10,8 +11,10 @@ from starlette.routing import get_route_path  # type: ignore[attr-defined]
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from editors.strength import spell
+from server.api import confinement
 from server.api.annotate import Annotator, Grounds
 from server.api.errors import Refusal, refusal_of
+from server.api.limits import Limits, parse
 from server.api.prompts import generates, prompts, takes_prompts
 from server.api.resolve import Resolver
 from server.grounding import Grounder
@@ -25,23 +28,35 @@ class OptionsMiddleware:
 
     def __init__(self, app: ASGIApp, resolver: Resolver, grounder: Grounder) -> None:
         self.app, self.resolver, self.grounder = app, resolver, grounder
+        self.limits = Limits(resolver.settings)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] != "http" or scope["method"] not in ("POST", "PATCH"):
+        if scope["type"] != "http":
             return await self.app(scope, receive, send)
+        with ExitStack() as held:
+            return await self._serve(scope, receive, send, held)
+
+    async def _serve(self, scope: Scope, receive: Receive, send: Send, held: ExitStack) -> None:
         request, path, grounds = Request(scope, receive), get_route_path(scope), None
+        has_body = request.method in ("POST", "PATCH")
         try:
-            content = await _read(request, self.resolver.settings.max_body_bytes)
-            body = _parse(content)
-            options = self.resolver.resolve(path, request.headers, body)
-            if options and options.beliefs and body and takes_prompts(path):
-                grounds = await self._ground(options.beliefs, path, body)
-                options = replace(options, grounded=True)
+            content = await self.limits.read(request, held) if has_body else b""
+            body = parse(content)
+            options = self.resolver.resolve(path, request.headers, body) if has_body else None
+            is_changed = confinement.confine(path, body)
+            self.limits.admit(request.method, path, body, held)
+            if options and options.beliefs:
+                confinement.require(options.beliefs, "x-truth-beliefs")
+                if body and takes_prompts(path):
+                    grounds = await self._ground(options.beliefs, path, body)
+                    options = replace(options, grounded=True)
         except Refusal as refusal:
             return await refusal.response(scope, receive, send)
         except ClientDisconnect:
             return None
-        if "truth" in body or grounds:
+        if not has_body:
+            return await self.app(scope, receive, send)
+        if "truth" in body or grounds or is_changed:
             body.pop("truth", None)
             content = json.dumps(body).encode()
             MutableHeaders(scope=scope)["content-length"] = str(len(content))
@@ -66,31 +81,6 @@ class OptionsMiddleware:
             raise refusal_of(error, "x-truth-beliefs") from error
         each = body.get("n")
         return Grounds(used, each if isinstance(each, int) and each > 0 else 1)
-
-
-async def _read(request: Request, limit: int) -> bytes:
-    content = bytearray()
-    declared = int(request.headers.get("content-length", 0))
-    async for chunk in request.stream():
-        content += chunk
-        if max(declared, len(content)) > limit:
-            raise Refusal(
-                f"The body is over {limit} bytes. Send less, or raise --max-body-bytes.",
-                code="body_too_large",
-                status=413,
-            )
-    return bytes(content)
-
-
-def _parse(content: bytes) -> dict[str, Any]:
-    """What is not a JSON object has no options, and is vLLM's to accept or refuse."""
-    try:
-        body = json.loads(content)
-    except ValueError:
-        return {}
-    except RecursionError:
-        raise Refusal("The body is nested too deeply. Flatten it.", code="body_too_deep") from None
-    return body if isinstance(body, dict) else {}
 
 
 def _replaying(content: bytes, receive: Receive) -> Receive:

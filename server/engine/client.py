@@ -19,6 +19,7 @@ from server.engine.gate import Gate, Outputs
 from server.engine.inbox import Inboxes
 from server.engine.steering import DETECTOR_PREFIX, Order, Reading, Scoring, Steering
 from server.engine.watch import Watch
+from server.grants import current_grant
 from server.lineup import Lineup
 from server.options import EXTRA_ARGS_KEY, Edit, Options, current_options
 from server.report import current_report
@@ -31,7 +32,7 @@ class Client:
     def __init__(self, engine: EngineClient, lineup: Lineup, chat: Chat | None) -> None:
         """`chat` is None when there are no detectors."""
         self.model_config = engine.model_config
-        self.stock_generate, engine.generate = engine.generate, self.generate
+        self._engine_generate, engine.generate = engine.generate, self.generate
         for name in lineup.editors:
             metrics.STEERED.labels(name)  # or a rate would miss each editor's first request
         if chat:
@@ -81,6 +82,13 @@ class Client:
         gate = Gate(start, options, sampling_params, self.scorer.chat.tokenizer.eos_token_id)
         current_report.get().extend(gate.reports)
         return gate.run()
+
+    def stock_generate(self, prompt: Any, *args: Any, **kwargs: Any) -> Any:
+        """A limited key has a prefix cache of its own: a hit in a shared one would confirm a guess
+        at another's prompt, and so at the beliefs in it."""
+        if grant := current_grant.get():
+            prompt = {**prompt, "cache_salt": grant.tag + (prompt.get("cache_salt") or "")}
+        return self._engine_generate(prompt, *args, **kwargs)
 
     async def read(
         self, name: str, tokens: list[int], first: int, salt: str | None, edit: Edit | None

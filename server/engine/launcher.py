@@ -1,6 +1,7 @@
 """Starts vLLM's own API server with our hooks, options and routes added."""
 
 import os
+import sys
 from argparse import Namespace
 from collections.abc import Callable, Sequence
 from contextlib import closing
@@ -17,16 +18,20 @@ from vllm.logger import configure_logging_from_args, init_logger
 from editors.chat import Chat
 from editors.checkpoint import Checkpoint
 from editors.errors import InputError
+from server.api import logs
 from server.api.access import is_loopback
 from server.api.app import extend
 from server.api.resolve import Resolver
 from server.beliefs import Beliefs, as_input_errors
 from server.engine import arguments
 from server.engine.client import Client
+from server.engine.lifecycle import Lifecycle, Pulse
 from server.engine.oracle import Oracle
+from server.grants import Keys, read_keys
 from server.judges import find_calibration
 from server.lineup import Lineup
 from server.options import ALIAS_SUFFIX
+from server.reaper import reaping
 from server.settings import Settings
 
 # Under vLLM's name, so that its logging configuration applies.
@@ -37,7 +42,7 @@ def launch(settings: Settings, vllm_flags: Sequence[str]) -> None:
     cli_env_setup()
     args = arguments.parse(settings, vllm_flags)
     configure_logging_from_args(args)
-    keys = _take_keys(args)
+    keys = _take_keys(args, settings.limited_key)
     _check_present(torch.device(settings.belief_device))
     checkpoint = Checkpoint(args.model, args.revision, args.download_dir, args.hf_token)
     altered_by = arguments.first_set(args, arguments.ALTERING)
@@ -61,13 +66,20 @@ def launch(settings: Settings, vllm_flags: Sequence[str]) -> None:
     if lineup.detectors:
         chat()
     _extend_vllm_app(Resolver(settings, lineup, aliases), beliefs, keys, chat)
-    with closing(beliefs):
+    if not args.enable_log_requests:
+        logs.hide_request_text()
+    args.shutdown_timeout = args.shutdown_timeout or settings.shutdown_timeout
+    lifecycle = Lifecycle(entry.serve_http, args.shutdown_timeout)
+    entry.serve_http = lifecycle.serve
+    with reaping(), closing(beliefs):
         uvloop.run(entry.run_server(args))
+    if lifecycle.engine_died:
+        sys.exit("truthserve: the engine died. The log above may say why.")
 
 
-def _take_keys(args: Namespace) -> list[str]:
+def _take_keys(args: Namespace, limited: Sequence[str]) -> Keys:
     """vLLM's own check guards only some routes, so ours takes its place."""
-    keys, args.api_key = [key for key in args.api_key if key], None
+    keys, args.api_key = read_keys([key for key in args.api_key if key], limited), None
     os.environ.pop("VLLM_API_KEY", None)
     if not (keys or args.uds or is_loopback(args.host)):
         raise InputError(
@@ -90,7 +102,7 @@ def _chat(args: Namespace) -> Chat:
 
 
 def _extend_vllm_app(
-    resolver: Resolver, beliefs: Beliefs, keys: Sequence[str], chat: Callable[[], Chat]
+    resolver: Resolver, beliefs: Beliefs, keys: Keys, chat: Callable[[], Chat]
 ) -> None:
     # vLLM has no seam between building its app and serving it, so wrap the step in between.
     init_app_state, build_app = entry.init_app_state, entry.build_app
@@ -104,6 +116,7 @@ def _extend_vllm_app(
         client = Client(engine, resolver.lineup, chat() if resolver.lineup.detectors else None)
         if resolver.lineup.detectors:
             state.scorer = client.scorer
+        Pulse(engine, resolver.settings.stall_timeout)
         oracle = Oracle(client, chat)
         beliefs.panel.ask, beliefs.write = oracle.ask, oracle.write
         await init_app_state(engine, state, *rest)

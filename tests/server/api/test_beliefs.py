@@ -158,7 +158,7 @@ def test_shipped_calibration_is_served_and_comes_from_the_starter_data(app):
     ("method", "path", "body", "status", "cause"),
     [
         ("POST", "beliefs", {}, 400, "statement"),
-        ("POST", "beliefs", {"statement": "x" * 1001}, 400, "1000"),
+        ("POST", "beliefs", {"statement": "x" * 1001}, 422, "1000"),
         ("POST", "beliefs", {"statement": "\ud83d"}, 400, "statement"),
         ("POST", "beliefs", {"statement": "x", "prior": 1}, 400, "prior"),
         ("POST", "beliefs", {"statement": "x", "user_id": "ann"}, 400, "user_id"),
@@ -170,7 +170,7 @@ def test_shipped_calibration_is_served_and_comes_from_the_starter_data(app):
             400,
             "nested",
         ),
-        ("POST", "beliefs/batch", {"beliefs": [{"statement": "x"}] * 257}, 400, "256"),
+        ("POST", "beliefs/batch", {"beliefs": [{"statement": "x"}] * 257}, 413, "256"),
         (
             "POST",
             "beliefs/batch",

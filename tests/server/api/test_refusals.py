@@ -72,21 +72,27 @@ def test_oversized_and_overnested_bodies_are_refused(server):
         assert_refused(
             server.http.post("/v1/completions", content=content), 413, "--max-body-bytes"
         )
-    assert_refused(server.http.post("/v1/completions", content=b"[" * 10**5), 400, "nested")
+    for depth in (200, 10**4, 5 * 10**5):
+        content = b'{"prompt": ' + b"[" * depth + b"]" * depth + b"}"
+        assert_refused(server.http.post("/v1/completions", content=content), 400, "nested")
+    deepest = REQUEST | {"unknown": json.loads("[" * 199 + "]" * 199), "stop": []}
+    assert server.http.post("/v1/completions", json=deepest).status_code == 200
 
 
-def test_key_guards_every_route_but_health(server):
-    paths = server.http.get("/openapi.json").json()["paths"]
-    routes = [(method, path) for path, methods in paths.items() for method in methods]
-    assert {("post", "/invocations"), ("get", "/v1/editors")} <= set(routes)
-    routes += [("get", path) for path in ("/metrics", "/docs", "/openapi.json", "/health/")]
-    with httpx.Client(base_url=server.url, headers={"authorization": "Bearer wrong"}) as stranger:
-        opened = {
-            path for method, path in routes if stranger.request(method, path).status_code != 401
-        }
-    assert opened == {"/health"}
-    assert_refused(httpx.get(f"{server.url}/v1/models"), 401, "API key")
-    assert server.key not in server.log.read_text()
+@pytest.mark.parametrize(
+    ("method", "path", "body", "status", "cause"),
+    [
+        ("POST", "beliefs/observe", {"text": "a", "source": "a" * 501}, 422, "source"),
+        ("POST", "judges/scores", {"input": [{"statement": "a"}] * 257}, 413, "256"),
+        ("GET", "beliefs/any/proof?depth=17", None, 422, "depth"),
+        ("GET", "beliefs?limit=1001", None, 422, "limit"),
+        ("POST", "completions", {"prompt": "a", "n": 4097}, 413, "--max-queued"),
+    ],
+)
+def test_what_is_past_a_limit_is_refused(server, method, path, body, status, cause):
+    content, headers = json.dumps(body), {"content-type": "application/json"}
+    response = server.http.request(method, f"/v1/{path}", content=content, headers=headers)
+    assert_refused(response, status, cause)
 
 
 def test_no_origin_is_granted_access(server):
