@@ -60,4 +60,10 @@ def _to_rewrite(one: Sentence) -> Sentence | None:
 
 
 def _question(sentence: Sentence, statement: str) -> Observation:
+    if sentence.prompt.endswith("?"):
+        # Or the judge would not know that the question's "you" is the statement's "I".
+        answer = f"{sentence.own} {sentence.said}".strip()
+        return Observation(
+            statement, f'Someone asked me: "{sentence.prompt}" I answered: "{answer}"'
+        )
     return Observation(statement, f"{sentence.context} {sentence.said}".strip())
