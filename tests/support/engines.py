@@ -15,10 +15,13 @@ from editors.frozen import FrozenModel
 from editors.packing import Exchange, packs
 from editors.strength import parse
 from editors.transcript import Transcript
-from tests.support.processes import TRUTHSERVE, Server, running
+from tests.support.processes import Server, running
 from tests.support.tiny import VOCABULARY
 
-AS_ON_GPU = [sys.executable, Path(__file__).with_name("as_on_gpu.py"), "serve"]
+FORKING = [sys.executable, Path(__file__).with_name("forking.py")]
+SERVE = [*FORKING, "serve"]
+EAGER = [*SERVE, "--enforce-eager"]
+AS_ON_GPU = [*FORKING, "as_on_gpu", "serve"]
 BLOCK = 32
 # Small enough that long prompts are chunked, and that a few requests together are preempted.
 CRAMPED = [
@@ -26,9 +29,15 @@ CRAMPED = [
     *("--max-num-batched-tokens", 48, "--max-num-seqs", 8, "--num-gpu-blocks-override", 13),
     *("--kv-cache-memory-bytes", 2**26, "--enable-prompt-tokens-details"),
 ]
+# In Gemma, layers with and without a sliding window have blocks of their own.
+ROOMY = ("--num-gpu-blocks-override", 64)
 TOLERANCE = 2e-3
 # The worker inside the engine's process, as on a single GPU. It also starts sooner.
 NO_WORKER_PROCESS = {"VLLM_ENABLE_V1_MULTIPROCESSING": "0"}
+# Even in eager mode, vLLM compiles parts of its sampler, which takes longer than all the tests.
+NO_COMPILER = {"TORCHDYNAMO_DISABLE": "1"}
+SHARED_CORES = {"VLLM_CPU_OMP_THREADS_BIND": "nobind", "OMP_NUM_THREADS": "1", **NO_COMPILER}
+V2_RUNNER = {"VLLM_USE_V2_MODEL_RUNNER": "1", "TRITON_INTERPRET": "1", **NO_COMPILER}
 
 
 @dataclass(frozen=True)
@@ -36,23 +45,16 @@ class Mode:
     family: str
     command: list
     env: dict = field(default_factory=dict)
+    flags: tuple = ()  # these win over the usual ones
 
 
 # The modes share out the model families, which keeps the number of server starts down.
 MODES = {
-    "eager": Mode("mistral", [*TRUTHSERVE, "--enforce-eager"]),
-    "compiled": Mode("llama", TRUTHSERVE, NO_WORKER_PROCESS),
+    "eager": Mode("mistral", EAGER, NO_COMPILER),
+    "compiled": Mode("llama", SERVE, NO_WORKER_PROCESS),
     "piecewise-async": Mode("llama", AS_ON_GPU, NO_WORKER_PROCESS),
-    "v2-runner": Mode(
-        "qwen3",
-        [*AS_ON_GPU, "--enforce-eager"],
-        {**NO_WORKER_PROCESS, "VLLM_USE_V2_MODEL_RUNNER": "1", "TRITON_INTERPRET": "1"},
-    ),
-    "tensor-parallel": Mode(
-        "qwen2",
-        [*TRUTHSERVE, "--enforce-eager", "--tensor-parallel-size", 2],
-        {"VLLM_CPU_OMP_THREADS_BIND": "nobind", "OMP_NUM_THREADS": "1"},
-    ),
+    "v2-runner": Mode("qwen3", [*AS_ON_GPU, "--enforce-eager"], NO_WORKER_PROCESS | V2_RUNNER),
+    "tensor-parallel": Mode("qwen2_moe", [*EAGER, "-tp", 2], NO_COMPILER),
 }
 
 _random = random.Random(0)
@@ -118,17 +120,19 @@ class Engine:
         readings = self.readings(name, prompt, answer)[:rows]
         return self.artifacts[name].load_detector().risk(readings, passages)
 
+    def compare(self, prompt, answer, logprobs, editor, strength):
+        served, expected = torch.tensor(logprobs), self.expected(prompt, answer, editor, strength)
+        torch.testing.assert_close(served, expected, atol=TOLERANCE, rtol=0)
+        if parse(strength):
+            stock = self.expected(prompt, answer)
+            assert (served - stock).abs().max() > 20 * TOLERANCE, "the edit is too weak to see"
+
     def check(self, prompt, editor="a", strength=0, **options):
         """Generate, and require what transformers gives for this request all alone."""
         truth = {"editor": editor, "strength": strength} if strength else None
         response = complete(self.server, prompt, truth=truth, **options)
         for choice in response.choices:
-            served = torch.tensor(choice.logprobs.token_logprobs)
-            expected = self.expected(prompt, choice.token_ids, editor, strength)
-            torch.testing.assert_close(served, expected, atol=TOLERANCE, rtol=0)
-            if strength:
-                stock = self.expected(prompt, choice.token_ids)
-                assert (served - stock).abs().max() > 20 * TOLERANCE, "the edit is too weak to see"
+            self.compare(prompt, choice.token_ids, choice.logprobs.token_logprobs, editor, strength)
         return response
 
 
@@ -137,5 +141,6 @@ def engine_in(mode, folder, checkpoint, artifacts):
     flags = [
         f"--{role}={name}={one.folder}" for name, one in artifacts.items() for role in one.roles
     ]
-    with running([*mode.command, checkpoint.name, *CRAMPED, *flags], folder, mode.env) as server:
+    command = [*mode.command, checkpoint.name, *CRAMPED, *mode.flags, *flags]
+    with running(command, folder, mode.env) as server:
         yield Engine(server, mode, checkpoint, artifacts)

@@ -8,7 +8,9 @@ import torch
 from tests.support.engines import (
     BLOCK,
     CRAMPED,
+    FORKING,
     MODES,
+    NO_COMPILER,
     NO_WORKER_PROCESS,
     TOLERANCE,
     cached,
@@ -16,7 +18,7 @@ from tests.support.engines import (
     engine_in,
     fresh_prompt,
 )
-from tests.support.processes import STOCK_VLLM, running
+from tests.support.processes import running
 from tests.support.tiny import make_artifact
 
 
@@ -165,8 +167,8 @@ def test_strength_zero_and_no_option_equal_stock_vllm(engine, tmp_path):
     only_in("eager", engine)
     model = engine.checkpoint.name
     prompt = fresh_prompt(20)
-    command = [*STOCK_VLLM, "--model", model, "--host", "127.0.0.1", "--enforce-eager", *CRAMPED]
-    with running(command, tmp_path, NO_WORKER_PROCESS) as stock:
+    command = [*FORKING, "stock", "--model", model, "--host", "127.0.0.1", "--enforce-eager"]
+    with running([*command, *CRAMPED], tmp_path, NO_WORKER_PROCESS | NO_COMPILER) as stock:
         expected = complete(stock, prompt, 20)
     for truth in (None, {"strength": 0}):
         response = complete(engine.server, prompt, 20, truth)
