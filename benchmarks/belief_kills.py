@@ -155,7 +155,7 @@ def consistent(database):
 def run(database, kills, port=0):
     """The acknowledged writes by kind, the beliefs that were wrong, and `consistent`."""
     processes = multiprocessing.get_context("forkserver")
-    processes.set_forkserver_preload(["benchmarks.belief_kills"])
+    processes.set_forkserver_preload(["server.api.beliefs", "tests.support.beliefs", "uvicorn"])
     clients, dice, faults = [Client(number) for number in range(CLIENTS)], random.Random(0), 0
     for remaining in range(kills, -1, -1):
         with socket.create_server(("127.0.0.1", port)) as listener:
