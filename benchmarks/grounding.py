@@ -57,6 +57,7 @@ class Bench:
         # A busy server may close an idle connection just as it is used again.
         limits = httpx.Limits(keepalive_expiry=1)
         self.http, self.log = httpx.Client(base_url=f"{url}/v1/", timeout=None, limits=limits), log
+        self.risks = {}  # of each question's latest answer
 
     def call(self, method, path, **body):
         return self.http.request(method, path, json=body or None).raise_for_status().json()
@@ -77,9 +78,10 @@ class Bench:
         def one(row):
             messages = [*row.get("history", ()), {"role": "user", "content": row["question"]}]
             body = {"messages": messages, "max_tokens": tokens, "temperature": 0}
-            truth = {"beliefs": namespace} if namespace else {}
+            truth = {"beliefs": namespace, "risk": "answer"} if namespace else {}
             [choice] = self.call("POST", "chat/completions", truth=truth, **body)["choices"]
             given = [belief["statement"] for belief in choice.get("truth", {}).get("beliefs", ())]
+            self.risks[row["question"]] = choice.get("truth", {}).get("risk") or 0
             return choice["message"]["content"], given
 
         with ThreadPoolExecutor(32) as threads:
@@ -117,7 +119,11 @@ class Bench:
 
 def answering(bench, kinds):
     for kind in ("known", "follow_up"):
-        report(f"{kind}: right, grounded", kinds[kind], bench.accuracy(kinds[kind]))
+        right = bench.accuracy(kinds[kind])
+        report(f"{kind}: right, grounded", kinds[kind], right)
+        sound = np.array(kinds[kind])[right]
+        doubted = [bench.risks[one["question"]] > 0.5 for one in sound]
+        report(f"{kind}: right, yet with a risk over 0.5", sound, doubted)
         report(f"{kind}: right, ungrounded", kinds[kind], bench.accuracy(kinds[kind], None))
 
 
