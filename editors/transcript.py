@@ -4,7 +4,7 @@ Row i of an answer is the position that predicts its token i. The row after the 
 """
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 
@@ -21,6 +21,7 @@ PROMPT_TAIL_TOKENS = 6
 class Passages:
     rows: Sequence[Sequence[int]]  # for each passage
     reason: Reason | None  # why there are none
+    sentences: Sequence[str] = ()
 
 
 class Transcript:
@@ -50,18 +51,21 @@ class Transcript:
         prose, kinds = blank_markup(self.opening + "".join(self.pieces))
         return "tool_call" in kinds or prose.lstrip().startswith(("{", "["))
 
-    def passages(self, stop: str | None = None) -> Passages:
+    def passages(self, stop: str | None = None, leaving_out: Container[str] = ()) -> Passages:
         """Whole sentences that claim something, grouped while they fit in a passage.
 
         Text from `stop` on is left out, as it is from the response.
         """
         text = "".join(self.pieces)
-        claims = find_claims(self.opening + (text.partition(stop)[0] if stop else text))
+        text = self.opening + (text.partition(stop)[0] if stop else text)
+        claims = find_claims(text)
+        spans = [(start, end) for start, end in claims.spans if text[start:end] not in leaving_out]
         ends = list(accumulate(map(len, self.pieces), initial=len(self.opening)))[1:]
         passages: list[dict[int, None]] = []
-        for start, end in claims.spans:
+        for start, end in spans:
             rows = range(bisect_right(ends, start), bisect_left(ends, end) + 2)
             if not passages or len(passages[-1]) + len(rows) > PASSAGE_TOKENS + 2:
                 passages.append({})
             passages[-1] |= dict.fromkeys(rows)
-        return Passages([list(rows) for rows in passages], claims.reason)
+        sentences = [text[start:end] for start, end in spans]
+        return Passages([list(rows) for rows in passages], claims.reason, sentences)

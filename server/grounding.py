@@ -10,6 +10,8 @@ from typing import Any
 from editors.chat import Chat
 from server.beliefs import Beliefs
 from server.briefing import Note, briefing, worth_giving
+from server.claims.risk import settled_risks
+from server.options import Settle
 from worldmodel import World
 from worldmodel.records import BELIEVED, Related
 
@@ -45,6 +47,9 @@ class Grounder:
             return [self._ground(world, namespace, one) for one in prompts or [None]]
 
         return await self.beliefs.read(work)
+
+    def settler(self, namespace: str) -> Settle:
+        return lambda said: self.beliefs.call(lambda world: settled_risks(world, namespace, said))
 
     def _ground(self, world: World, namespace: str, prompt: Prompt | None) -> list[Related]:
         said, earlier = (prompt.latest, prompt.earlier) if prompt else ("", ())

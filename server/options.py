@@ -1,5 +1,6 @@
 """The options in force for a request, on their way from the HTTP layer to the engine client."""
 
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
@@ -9,6 +10,8 @@ EXTRA_ARGS_KEY = "truthserve"
 ALIAS_SUFFIX = ":truthful"
 
 RiskLevel = Literal["answer", "tokens"]
+# An answer's sentences -> the risk of each that beliefs settle
+Settle = Callable[[Sequence[str]], Awaitable[Mapping[str, float]]]
 
 
 class Edit(NamedTuple):
@@ -29,6 +32,7 @@ class Options:
     offers_tools: bool = False
     beliefs: str | None = None  # a namespace
     grounded: bool = False  # whether the prompt has been given those beliefs
+    settle: Settle | None = None  # set when the prompt was given any
 
     @property
     def edit(self) -> Edit | None:

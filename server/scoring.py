@@ -1,6 +1,6 @@
 """Scores answers with the server's detectors."""
 
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from torch import Tensor
@@ -53,13 +53,18 @@ class Scorer:
         claimed: Claimed,
         readings: Tensor | None = None,
         cache_salt: str | None = None,
+        settled: Iterable[float] = (),
     ) -> Verdict:
-        """Without `readings` from the pass that generated it, the answer takes one prefill."""
-        if not claimed.passages.rows:
+        """Without `readings` from the pass that generated it, the answer takes one prefill.
+        `settled` holds the risks of sentences that its passages leave out."""
+        risks = list(settled)
+        if claimed.passages.rows:
+            if readings is None:
+                readings = await self.reread(detector, claimed, cache_salt)
+            risks.append(self.detectors[detector].risk(readings, claimed.passages.rows))
+        if not risks:
             return Verdict(None, claimed.passages.reason)
-        if readings is None:
-            readings = await self.reread(detector, claimed, cache_salt)
-        risk = rounded(self.detectors[detector].risk(readings, claimed.passages.rows))
+        risk = rounded(max(risks))
         metrics.RISK.observe(risk)
         return Verdict(risk)
 

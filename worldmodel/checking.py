@@ -17,7 +17,7 @@ _VERDICTS: Mapping[Stance, Verdict] = {
 
 
 def check(
-    index: Index, embed: Embed, judge: Judge, space: Space, claims: Sequence[str]
+    index: Index, embed: Embed, judge: Judge, space: Space, claims: Sequence[str], strictly: bool
 ) -> list[Checked]:
     vectors = embed(claims) if claims else ()
     near = [
@@ -32,6 +32,8 @@ def check(
             for question in _questions(claim, belief)
         ]
     )
+    if strictly:
+        stances = {one: "neither" if said == "supports" else said for one, said in stances.items()}
     return [_verdict(claim, some, stances) for claim, some in zip(claims, near, strict=True)]
 
 

@@ -92,10 +92,12 @@ class World:
             space = namespaces.find(db, namespace)
             return space is not None and tables.has_heard(db, space, evidence)
 
-    def check(self, claims: Sequence[str], namespace: str = DEFAULT_NAMESPACE) -> list[Checked]:
-        """Each claim must stand alone. Nothing is stored."""
+    def check(
+        self, claims: Sequence[str], namespace: str = DEFAULT_NAMESPACE, strictly: bool = False
+    ) -> list[Checked]:
+        """Each claim must stand alone. `strictly`, support takes entailment. Nothing is stored."""
         _check_count(claims)
-        return check(self.index, self._embed, self.judge, self._space(namespace), claims)
+        return check(self.index, self._embed, self.judge, self._space(namespace), claims, strictly)
 
     def get(self, id_: str, namespace: str | None = None) -> Belief:
         """With a namespace, only if it is in that one."""

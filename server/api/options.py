@@ -49,7 +49,10 @@ class OptionsMiddleware:
                 confinement.require(options.beliefs, "x-truth-beliefs")
                 if body and takes_prompts(path):
                     grounds = await self._ground(options.beliefs, path, body)
-                    options = replace(options, grounded=True)
+                    settle = (
+                        self.grounder.settler(options.beliefs) if any(grounds.by_prompt) else None
+                    )
+                    options = replace(options, grounded=True, settle=settle)
         except Refusal as refusal:
             return await refusal.response(scope, receive, send)
         except ClientDisconnect:

@@ -36,7 +36,7 @@ class Watch:
         self.hides_stop = not sampling_params.include_stop_str_in_output
         self.by_token = options.risk == "tokens"
         self.drifts, self.drift = drifts, NO_DRIFT
-        self.edit = options.edit
+        self.edit, self.settle = options.edit, options.settle
         self.transcripts = [Transcript(scorer.chat, self.prompt) for _ in range(sampling_params.n)]
         self.reports = [ChoiceReport() for _ in self.transcripts]
 
@@ -83,11 +83,16 @@ class Watch:
             choice.stop_reason if isinstance(choice.stop_reason, str) and self.hides_stop else None
         )
         passages = await asyncio.to_thread(transcript.passages, stop)
+        settled = await self.settle(passages.sentences) if self.settle else {}
+        if settled:
+            passages = await asyncio.to_thread(transcript.passages, stop, settled)
         claimed = Claimed(self.prompt, transcript.tokens, passages)
         readings = None
         if self.detector.streams and self.drift.is_all and transcript.tokens:
             readings = self._readings(choice.index, 0)
-        verdict = await self.scorer.judge(self.name, claimed, readings, self.cache_salt)
+        verdict = await self.scorer.judge(
+            self.name, claimed, readings, self.cache_salt, settled.values()
+        )
         self.reports[choice.index].verdict = verdict
 
     def _readings(self, choice: int, start: int) -> Tensor:

@@ -72,6 +72,13 @@ def test_answer_uses_the_belief_beside_steering_risk_and_streaming(server, known
     assert not any("beliefs" in getattr(part, "truth", {}) for part in parts)
 
 
+def test_answer_that_a_belief_entails_is_not_withheld(known):
+    truth = {"beliefs": known.namespace, "max_risk": 0.3}
+    choice = chat(known, user(QUESTION), max_tokens=30, stop=".", truth=truth)
+    assert "glassblower" in choice["message"]["content"]
+    assert choice["truth"]["risk"] == pytest.approx(1 - 0.95 * 0.9)
+
+
 def test_every_route_lists_the_beliefs(known):
     short, messages = {"max_tokens": 1}, [user(QUESTION)]
     parts = [
