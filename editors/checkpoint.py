@@ -42,6 +42,14 @@ class Checkpoint:
         config = _read_json(self._config_file) if self._config_file else {}
         return {**(config.get("text_config") or {}), **config}
 
+    @cached_property
+    def quantisation(self) -> dict[str, Any]:
+        """Its settings, from any of the places where vLLM looks. Empty for plain weights."""
+        found = self.config.get("quantization_config") or self.config.get("compression_config")
+        if not found and self._file("hf_quant_config.json"):
+            return {"quant_method": "modelopt"}
+        return found or {}
+
     @property
     def commit(self) -> str | None:
         """The hub's cache keeps each file in a folder named for its commit."""
@@ -78,7 +86,7 @@ class Checkpoint:
 
     def check_trainable(self) -> None:
         self.check_editable()
-        if "quantization_config" in self.config:
+        if self.quantisation:
             raise InputError(
                 f"{self.name} is quantised. Train on the model it was made from, then serve "
                 "this one with --editor NAME=DIR."

@@ -34,6 +34,8 @@ OTHER_FRONT_ENDS: Harmless = {
     "api_server_count": (1,),
     "data_parallel_multi_port_external_lb": (False,),
 }
+# Each of these is compared with the original model in the tests. A GPU picks Marlin by itself.
+QUANTISATIONS = ("compressed-tensors", "fp8", "awq", "awq_marlin", "gptq", "gptq_marlin")
 # By the reason that editors and detectors are refused with them.
 UNSTEERABLE: dict[str, Harmless] = {
     "an adapter changes the weights that they were trained for": {"enable_lora": (False,)},
@@ -72,13 +74,14 @@ UNSTEERABLE: dict[str, Harmless] = {
     "nobody has tested that they stay right": {
         "decode_context_parallel_size": (1,),
         "data_parallel_backend": ("mp",),
+        "enable_expert_parallel": (False,),
         "enable_elastic_ep": (False,),
         "enable_eplb": (False,),
         "kv_transfer_config": (),
         "kv_offloading_size": (),
         "weight_transfer_config": (),
-        "pipeline_parallel_size": (1,),
-        "data_parallel_size": (1,),
+        "quantization": QUANTISATIONS,
+        "quantization_config": (),
     },
 }
 # Under these, the model that is served is not quite the one in the files.
@@ -87,7 +90,10 @@ ALTERING: Harmless = {
     "quantization_config": (),
     "load_format": ("auto", "hf", "safetensors", "fastsafetensors", "runai_streamer"),
 }
-SHAPE_KEYS = {"architectures", "model_type", "hidden_size", "num_hidden_layers", "text_config"}
+DEFINING_KEYS = {
+    *("architectures", "model_type", "text_config"),
+    *("hidden_size", "num_hidden_layers", "quantization_config"),
+}
 
 
 def parse(settings: Settings, flags: Sequence[str]) -> Namespace:
@@ -124,11 +130,7 @@ def parse(settings: Settings, flags: Sequence[str]) -> Namespace:
 def add_hooks(args: Namespace, lineup: Lineup) -> None:
     for setting, reason in _obstacles(args):
         raise InputError(f"Editors and detectors do not work with {setting}: {reason}. Remove it.")
-    if "vision_config" in _checkpoint(args).config and not args.language_model_only:
-        raise InputError(
-            f"{args.model} takes images, and editors and detectors work only on text. "
-            "Add --language-model-only."
-        )
+    _check_model(args)
     if current_platform.is_cpu():
         args.worker_cls = "server.engine.cpu_worker.CpuSteeringWorker"
     elif current_platform.is_cuda_alike():
@@ -168,12 +170,38 @@ def _check_family(args: Namespace) -> None:
         raise InputError(f"{obstacle} To serve it without steering or risk, add {ANY_MODEL}.")
 
 
+def _check_model(args: Namespace) -> None:
+    checkpoint = _checkpoint(args)
+    if "vision_config" in checkpoint.config and not args.language_model_only:
+        raise InputError(
+            f"{args.model} takes images, and editors and detectors work only on text. "
+            "Add --language-model-only."
+        )
+    if "moe_intermediate_size" in checkpoint.config and args.data_parallel_size > 1:
+        raise InputError(
+            f"{args.model} is a mixture of experts, whose replicas share each step, and nobody has "
+            "tested editors and detectors with that. Use --tensor-parallel-size in place of "
+            "--data-parallel-size."
+        )
+    method = checkpoint.quantisation.get("quant_method")
+    if checkpoint.quantisation and method not in QUANTISATIONS:
+        raise InputError(
+            f"{args.model} is quantised with {method}, and nobody has tested editors and detectors "
+            "with that. Serve a copy in compressed-tensors, FP8, AWQ or GPTQ."
+        )
+    if checkpoint.quantisation.get("transform_config"):
+        raise InputError(
+            f"{args.model} was rotated before it was quantised, so its states may not be those "
+            "that editors and detectors were trained on. Serve a copy without transforms."
+        )
+
+
 def _obstacles(args: Namespace) -> Iterator[tuple[str, str]]:
     """What is set that editors and detectors cannot work with, and why."""
     for reason, flags in UNSTEERABLE.items():
         if flag := first_set(args, flags):
             yield flag, reason
-    for key in sorted(SHAPE_KEYS.intersection(args.hf_overrides or ())):
+    for key in sorted(DEFINING_KEYS.intersection(args.hf_overrides or ())):
         yield f"{key} in --hf-overrides", "they were trained for the model as it is"
     if getattr(args.aux_output_config, "enabled", False):
         yield "--aux-output-config", "risks travel in the place of that output"

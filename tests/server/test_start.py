@@ -15,7 +15,10 @@ from server.engine import arguments
 from server.lineup import Lineup
 from server.options import Options
 from server.settings import Settings
+from tests.support.quantised import copy_with
 from tests.support.tiny import make_artifact, make_detector, make_model, make_tuned
+
+ROTATED = {"quant_method": "compressed-tensors", "transform_config": {"config_groups": {}}}
 
 
 @pytest.fixture(autouse=True)
@@ -61,6 +64,10 @@ def refusal(capsys, *flags):
         (["--aux-output-config", '{"enable_return_routed_experts": true}'], "--aux-output-config"),
         (["--speculative-config", '{"method": "ngram"}'], "do not work with --speculative-config"),
         (["--hf-overrides", '{"num_hidden_layers": 1}'], "--hf-overrides"),
+        (["--hf-overrides", '{"quantization_config": {}}'], "quantization_config in --hf-"),
+        (["--enable-expert-parallel"], "--enable-expert-parallel: nobody has tested"),
+        (["--kv-sharing-fast-prefill"], "--kv-sharing-fast-prefill: a batch is split"),
+        (["--model-impl", "transformers"], "--model-impl: the model would no longer"),
         (["--no-such-flag"], "--no-such-flag"),
     ],
 )
@@ -85,6 +92,24 @@ def test_unsupported_model_is_refused_unless_the_operator_allows_it(capsys, tmp_
         arguments.parse(Settings(), [other.name, "--allow-unsupported-model"]).model == other.name
     )
     assert reason in Lineup.find(Settings(), other, None).advice["editor"]
+
+
+@pytest.mark.parametrize(
+    ("config", "flags", "cause"),
+    [
+        ({"quantization_config": {"quant_method": "quark"}}, [], "is quantised with quark"),
+        ({"compression_config": {"quant_method": "torchao"}}, [], "is quantised with torchao"),
+        ({"quantization_config": ROTATED}, [], "was rotated before it was quantised"),
+        ({}, ["--quantization", "mxfp8"], "--quantization: nobody has tested"),
+        ({"moe_intermediate_size": 128}, ["-dp", "2"], "is a mixture of experts"),
+        ({"vision_config": {}}, [], "Add --language-model-only"),
+    ],
+)
+def test_model_that_cannot_be_steered_as_it_is_served_is_refused(
+    capsys, tmp_path, checkpoint, trained, config, flags, cause
+):
+    copy = copy_with(checkpoint, tmp_path / "copy", **config)
+    assert cause in refusal(capsys, "serve", copy.name, f"--editor=a={trained.folder}", *flags)
 
 
 def test_ray_executor_that_skips_the_worker_is_refused(capsys, checkpoint, trained):
