@@ -35,7 +35,7 @@ def as_grounded(bench, body):
         bench.call("POST", "../detokenize", tokens=tokens)["prompt"],
         body["messages"][0]["content"],
     )
-    start = text.find("Known facts:")
+    start = text.find("Known facts")
     return question if start < 0 else text[start : text.rindex(question) + len(question)]
 
 

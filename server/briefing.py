@@ -16,6 +16,8 @@ ADVICE = "If only a false claim answers the question, reply: I don't know."
 # A question that has this share of a statement's words learns nothing false from it.
 RESTATED = 0.75
 
+_FALSE = "Some wrongly think that {}, but that is false"
+_IN_DOUBT = "Some think that {}, but that may be false"
 _WHEN = re.compile(
     r"\b(?:in|on|since|last) (?:\w+day|Jan|Feb|March|April|May|June|July|Aug|Sep|Oct|Nov|Dec)\w*"
 )
@@ -46,19 +48,20 @@ class Note(NamedTuple):
         return self.is_denied and not self.replacement
 
     @property
+    def heading(self) -> str:
+        """Beliefs share one, since a number on every line distracts a small model."""
+        tenths = round(self.belief.confidence * 100) // 10
+        return "Known facts:" if self.is_denied else f"Known facts ({tenths}0% likely):"
+
+    @property
     def line(self) -> str:
         said, chance = self.belief.statement, self.belief.confidence
-        if chance <= DISBELIEVED:
-            said, chance = (
-                f"Some wrongly think that {said.rstrip('.')}, but that is false",
-                1 - chance,
-            )
-        elif self.is_denied:
-            said, chance = f"Some think that {said.rstrip('.')}, but that may be false", 1 - chance
         if self.is_denied:
-            said += f": {self.replacement}" if self.replacement else "."
+            denial = _FALSE if chance <= DISBELIEVED else _IN_DOUBT
+            ending = f": {self.replacement}" if self.replacement else "."
+            said = f"{denial.format(said.rstrip('.'))}{ending} ({1 - chance:.0%} likely)"
         # On one line, so that stored text cannot pass for another belief or for the question.
-        return f"- {' '.join(said.split())} ({chance:.0%} likely)"
+        return f"- {' '.join(said.split())}"
 
 
 def worth_giving(notes: Sequence[Note], question: str) -> list[Note]:
@@ -75,9 +78,15 @@ def worth_giving(notes: Sequence[Note], question: str) -> list[Note]:
 def briefing(lines: Sequence[tuple[Note, str]]) -> str:
     """What goes before the question, given each note with its line, best first."""
     lead = _lead([note for note, _ in lines])
-    facts = [line for note, line in lines if note is not lead]
-    closing = [part for note, line in lines if note is lead for part in (line, "", ADVICE)]
-    return "\n".join(["Known facts:", *facts, *closing, "", "Question: "])
+    groups: dict[str, list[str]] = {}
+    for note, line in lines:
+        if note is not lead:
+            groups.setdefault(note.heading, []).append(line)
+    parts = [part for heading, some in groups.items() for part in (heading, *some)]
+    for note, line in lines:
+        if note is lead:
+            parts = [*(parts or [note.heading]), line, "", ADVICE]
+    return "\n".join([*parts, "", "Question: "])
 
 
 def _lead(notes: Sequence[Note]) -> Note | None:

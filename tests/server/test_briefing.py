@@ -17,7 +17,7 @@ def brief(question, *notes):
 @pytest.mark.parametrize(
     ("confidence", "objection", "ending", "advised"),
     [
-        (0.5, None, f"- {HOME} (50% likely)", False),
+        (0.5, None, f"- {HOME}", False),
         (0.0, None, "but that is false. (100% likely)", True),
         (0.1, "She left Leeds in June.", "but that is false. (90% likely)", True),
         (0.1, "She moved to Paris.", "false: She moved to Paris. (90% likely)", False),
@@ -36,3 +36,16 @@ def test_bare_denial_behind_a_better_match_is_given_only_if_asked_about():
     both = brief("Is Ann Reed a vet, and does she live in Leeds?", *notes)
     assert "lives in Leeds, but that is false" in both
     assert ADVICE not in both
+
+
+def test_beliefs_share_the_heading_of_their_confidence():
+    notes = note("A.", 0.97), note("B.", 0.55), note("C.", 0.9), note("D.", 1.0)
+    assert brief("What?", *notes).splitlines()[:-2] == [
+        "Known facts (90% likely):",
+        "- A.",
+        "- C.",
+        "Known facts (50% likely):",
+        "- B.",
+        "Known facts (100% likely):",
+        "- D.",
+    ]

@@ -133,7 +133,7 @@ def test_all_before_the_last_turn_stays_cacheable(known):
     earlier = SYSTEM, user("Hello."), {"role": "assistant", "content": "Hello!"}
     shared = tokens(known, *earlier, truth={}, add_generation_prompt=False)
     assert tokens(known, *earlier, user(QUESTION))[: len(shared)] == shared
-    assert f"{JOB} (90% likely)" in prompt(known, *earlier, user(QUESTION))
+    assert f"(90% likely):\n- {JOB}" in prompt(known, *earlier, user(QUESTION))
 
 
 def test_overturned_belief_is_given_as_false(app):
