@@ -6,11 +6,12 @@ from typing import Literal
 
 from fastapi import FastAPI
 from pydantic import BaseModel
+from starlette.exceptions import HTTPException
 from starlette.middleware import Middleware
 
 from editors.artifact import Artifact
 from editors.chat import Chat
-from server.api import beliefs, logs, playground, risk
+from server.api import beliefs, errors, logs, playground, risk
 from server.api.access import AccessMiddleware
 from server.api.options import OptionsMiddleware
 from server.api.resolve import Resolver
@@ -57,6 +58,7 @@ def extend(
     app.include_router(risk.router(resolver))
     app.include_router(beliefs.router(held))
     app.include_router(playground.router())
+    app.exception_handler(HTTPException)(errors.reshape)
     logging.getLogger("uvicorn.access").addFilter(logs.hide_queries)
     # Innermost, so that vLLM's CORS layer answers preflights and marks our refusals too.
     app.user_middleware += [

@@ -5,6 +5,7 @@ from typing import Any
 from fastapi.exceptions import RequestValidationError
 from fastapi.routing import APIRoute
 from pydantic import BaseModel
+from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
 
@@ -18,6 +19,11 @@ _BELIEF_ERRORS: dict[type[BeliefError], tuple[int, str]] = {
     errors.ModelFailure: (503, "judge_unavailable"),
     errors.StoreFailure: (503, "store_unavailable"),
     errors.DiskFull: (507, "disk_full"),
+}
+_FRAMEWORK_ERRORS = {
+    400: ("invalid_input", "Send JSON in UTF-8."),
+    404: ("not_found", "See /docs for the routes."),
+    405: ("method_not_allowed", "See /docs for this route's methods."),
 }
 
 
@@ -55,6 +61,14 @@ class Refusal(Exception):
 def refusal_of(error: BeliefError, param: str | None = None) -> Refusal:
     status, code = _BELIEF_ERRORS[type(error)]
     return Refusal(str(error), error.field or param, code=code, status=status)
+
+
+async def reshape(_: Request, error: HTTPException) -> Response:
+    """FastAPI's own errors, which vLLM leaves as `{"detail"}`."""
+    status = error.status_code
+    code, cure = _FRAMEWORK_ERRORS.get(status, (str(status), ""))
+    message = f"{error.detail}. {cure}".strip()
+    return Refusal(message, code=code, status=status, headers=error.headers).response
 
 
 class RefusingRoute(APIRoute):

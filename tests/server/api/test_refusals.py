@@ -95,6 +95,16 @@ def test_what_is_past_a_limit_is_refused(server, method, path, body, status, cau
     assert_refused(response, status, cause)
 
 
+def test_unreadable_body_and_unknown_route_are_refused_in_the_same_shape(server):
+    headers = {"content-type": "application/json"}
+    for path in ("/v1/beliefs", "/v1/risk", "/v1/completions"):
+        assert_refused(server.http.post(path, content=b"8\xff\xfe", headers=headers), 400, "UTF-8")
+    assert_refused(server.http.get("/v1/nothing"), 404, "/docs")
+    wrong = server.http.put("/v1/risk")
+    assert_refused(wrong, 405, "/docs")
+    assert wrong.headers["allow"] == "POST"
+
+
 def test_no_origin_is_granted_access(server):
     origin = {"origin": "https://example.com"}
     preflight = {**origin, "access-control-request-method": "POST"}
