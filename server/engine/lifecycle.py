@@ -12,7 +12,7 @@ from vllm.logger import init_logger
 from vllm.v1.engine.exceptions import EngineDeadError
 
 # For an idle engine to free its devices before it is killed.
-ENGINE_EXIT_SECONDS = 5
+ENGINE_EXIT_SECONDS = 10
 
 logger = init_logger("vllm.truthserve")
 
