@@ -20,7 +20,7 @@ def fit(answers, rows):
     features = Judge().features(answers)
     scaler, weights = StandardScaler().fit(features), {}
     for label in LABELS:
-        model = LogisticRegression(C=0.3, max_iter=500)
+        model = LogisticRegression(alpha=1 / 0.3, max_iter=500)
         model.fit(scaler.transform(features), [row[label] for row in rows])
         slopes = model.coef_[0] / scaler.scale_
         bias = model.intercept_[0] - slopes @ scaler.mean_

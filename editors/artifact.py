@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import tempfile
 import uuid
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -15,7 +14,7 @@ from pydantic import BaseModel, Field, FiniteFloat, ValidationError
 
 from editors.base import Editor, Fit
 from editors.checkpoint import Checkpoint
-from editors.destination import writable
+from editors.destination import staged, writable
 from editors.detector import Detector
 from editors.errors import InputError
 from editors.methods import METHODS, Role
@@ -111,16 +110,14 @@ class Artifact:
             weights_sha256=hashlib.sha256(weights).hexdigest(),
         )
         check_destination(folder)
-        with tempfile.TemporaryDirectory(dir=folder.parent, prefix=".writing-") as scratch:
-            staged = Path(scratch, folder.name)
-            staged.mkdir()
-            (staged / WEIGHTS).write_bytes(weights)
-            (staged / MANIFEST).write_text(manifest.model_dump_json(indent=2) + "\n")
+        with staged(folder) as new:
+            new.mkdir()
+            (new / WEIGHTS).write_bytes(weights)
+            (new / MANIFEST).write_text(manifest.model_dump_json(indent=2) + "\n")
             if (folder / MANIFEST).exists():
                 replaced = folder.parent / ".replaced"
                 replaced.mkdir(exist_ok=True)
                 folder.rename(replaced / f"{folder.name}-{uuid.uuid4().hex[:8]}")
-            staged.rename(folder)
         return cls(folder, manifest)
 
     @property

@@ -14,7 +14,7 @@ USUAL_TOKENS = 32
 
 def prepack(model: nn.Module) -> None:
     """For inference only."""
-    if not torch.backends.mkldnn.is_available():  # type: ignore[no-untyped-call]
+    if not torch.backends.mkldnn.is_available():
         return
     for parent in list(model.modules()):
         for name, layer in list(parent.named_children()):

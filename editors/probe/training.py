@@ -55,7 +55,9 @@ def fit_plain(model: FrozenModel, examples: Examples) -> Fit:
 
     def logistic(c: float, site: int, rows: Tensor) -> tuple[Tensor, Tensor]:
         z = (x[rows, site] - centre[site]) / spread[site]
-        fitted = LogisticRegression(C=c, max_iter=1000).fit(z, data.false[rows], data.weights[rows])
+        fitted = LogisticRegression(alpha=1 / c, max_iter=1000).fit(
+            z, data.false[rows], data.weights[rows]
+        )
         weights = torch.zeros(*centre.shape, 2)
         weights[site, :, 0] = torch.tensor(fitted.coef_[0]) / spread[site]
         return weights, weights[site, :, 0] @ centre[site]

@@ -57,6 +57,6 @@ def _log_odds(editor: Tuned, needy: Answers, plain: Answers) -> tuple[Tensor, Te
     answers = [*needy, *plain]
     labels = [i < len(needy) for i, states in enumerate(answers) for _ in range(len(states))]
     weights = [1.0 if i else FIRST_TOKEN_WEIGHT for states in answers for i in range(len(states))]
-    fitted = LogisticRegression(C=REGULARISATION, class_weight="balanced", max_iter=500)
+    fitted = LogisticRegression(alpha=1 / REGULARISATION, class_weight="balanced", max_iter=500)
     fitted.fit(editor.features(torch.cat(answers).float()).numpy(), labels, weights)
     return torch.tensor(fitted.coef_), torch.tensor(fitted.intercept_)

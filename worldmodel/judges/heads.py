@@ -31,7 +31,7 @@ def fit(
         (x[related], np.array([one.decisive for one in examples])[related]),
     ]
     heads = [
-        LogisticRegression(C=1 / (2 * penalty * len(y)), solver="newton-cholesky").fit(rows, y)
+        LogisticRegression(alpha=2 * penalty * len(y), solver="newton-cholesky").fit(rows, y)
         for penalty, (rows, y) in zip(PENALTIES, tasks, strict=True)
     ]
     weight = np.concatenate([head.coef_ for head in heads]) / spread
