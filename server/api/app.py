@@ -67,7 +67,19 @@ def extend(
         Middleware(OptionsMiddleware, resolver, Grounder(held, chat)),
     ]
     # vLLM's SageMaker support may have built the stack already.
+    _keep_http_metrics(app)
     app.middleware_stack = None
+
+
+def _keep_http_metrics(app: FastAPI) -> None:
+    """Built a second time, vLLM's metrics layer finds its names taken, and counts nothing."""
+    layer: object = app.middleware_stack
+    while layer := getattr(layer, "app", None):
+        if counters := getattr(layer, "instrumentations", None):
+            for one in app.user_middleware:
+                if one.cls is type(layer):  # type: ignore[comparison-overlap,unused-ignore]
+                    one.kwargs["instrumentations"] = counters
+            return
 
 
 def _cards(artifacts: Mapping[str, Artifact], default: str | None, weights: str) -> CardList:
