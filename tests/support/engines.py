@@ -57,12 +57,12 @@ MODES = {
     "tensor-parallel": Mode("qwen2_moe", [*EAGER, "-tp", 2], NO_COMPILER),
 }
 
-_random = random.Random(0)
+PROMPTS = random.Random(0)
 
 
 def fresh_prompt(length):
     """Tokens that no earlier request has put in the cache."""
-    return [_random.randrange(100, VOCABULARY) for _ in range(length)]
+    return [PROMPTS.randrange(100, VOCABULARY) for _ in range(length)]
 
 
 def complete(server, prompt, max_tokens=6, truth=None, extra=None, **options):

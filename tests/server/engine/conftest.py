@@ -1,9 +1,15 @@
 import pytest
 
-from tests.support.engines import MODES, engine_in
+from tests.support.engines import MODES, PROMPTS, engine_in
 from tests.support.tiny import make_lineup, make_model
 
 pytest.register_assert_rewrite("tests.support.risks")
+
+
+@pytest.fixture(autouse=True)
+def own_prompts(request):
+    """Or they would depend on which tests ran earlier on this worker."""
+    PROMPTS.seed(request.node.name)
 
 
 @pytest.fixture(scope="package", params=MODES)

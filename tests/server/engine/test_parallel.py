@@ -31,7 +31,7 @@ EXTENDED = {
     "three-stages-v2": Mode("qwen3", [*AS_ON_GPU, "--enforce-eager", "-pp", 3], V2_RUNNER),
     "pipeline-piecewise": Mode("gemma3_text", [*AS_ON_GPU, "-pp", 2], SPLIT, ROOMY),
     "tensor-piecewise": Mode("qwen2_moe", [*AS_ON_GPU, "-tp", 2]),
-    "tensor-data": Mode("gemma", [*EAGER, "-tp", 2, "-dp", 2], NO_COMPILER),
+    "tensor-data": Mode("qwen3", [*EAGER, "-tp", 2, "-dp", 2], NO_COMPILER),
     "tensor-pipeline": Mode("mistral", [*EAGER, "-tp", 2, "-pp", 2], NO_COMPILER | SPLIT),
 }
 
