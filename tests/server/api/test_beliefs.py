@@ -199,7 +199,7 @@ def test_every_call_is_typed_in_openapi(server):
     calls = [
         call for path in paths.values() for call in path.values() if call.get("tags") == ["beliefs"]
     ]
-    assert len(calls) == 15
+    assert len(calls) == 18
     for call in calls:
         assert "$ref" in call["responses"]["200"]["content"]["application/json"]["schema"]
 
