@@ -53,7 +53,8 @@ class Lifecycle:
         loop.call_soon(self._take_signals, app)
         rest = await self.serve_http(app, timeout_graceful_shutdown=self.drain_seconds, **options)
         self.engine_died = engine.errored and not self.told_to_stop
-        await asyncio.to_thread(engine.shutdown, timeout=ENGINE_EXIT_SECONDS)
+        # Blocks the loop, or vLLM's reader of outputs could wake and log this as a crash.
+        engine.shutdown(timeout=ENGINE_EXIT_SECONDS)
         return rest
 
     def _take_signals(self, app: FastAPI) -> None:

@@ -200,3 +200,13 @@ def test_hung_engine_does_not_outlive_the_server(tmp_path, checkpoint, number, c
         server.process.send_signal(number)
         assert server.process.wait(PATIENCE_SECONDS) == code
         until(lambda: not alive(processes))
+
+
+@pytest.mark.extended
+def test_second_signal_ends_the_drain(tmp_path, checkpoint):
+    command = [*TRUTHSERVE, checkpoint.name, *SMALL, "--shutdown-timeout", 10 * PATIENCE_SECONDS]
+    with running(command, tmp_path, NO_WORKER_PROCESS) as server, frozen(server), stream(server):
+        server.process.terminate()
+        until(lambda: health(server) is None)
+        server.process.terminate()
+        assert server.process.wait(PATIENCE_SECONDS) == 0
