@@ -162,6 +162,9 @@ class _Ties:
             return _closest(POINTED_AT if self.points_back else NAMED_EARLIER, earlier)
         if self.passage.words & _SPEAKER and _ABOUT_THE_SPEAKER.search(statement):
             return _Tie(PERSONAL, _THE_SPEAKER)
+        # "The car that Ann owns" shares its topic with "Which car does Bob own?"
+        if certain and self.now and self.passage.names.sure:
+            return None
         opening = topic(statement) - _words_of(certain)
         if set(map(stem, opening)) & self.stems:
             return _Tie(SAME_TOPIC, opening)

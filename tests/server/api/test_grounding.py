@@ -10,7 +10,12 @@ from tests.support.app import App
 from tests.support.refusals import assert_refused
 
 JOB = "Odile Varnhagen works as a glassblower."
-FACTS = [JOB, "Odile Varnhagen was born in Trieste.", "Tobren Achterly lives in Dunedin."]
+FACTS = [
+    JOB,
+    "Odile Varnhagen was born in Trieste.",
+    "Tobren Achterly lives in Dunedin.",
+    "The car Tobren Achterly owns is a Skoda.",
+]
 QUESTION = "What is Odile Varnhagen's job?"
 SYSTEM = {"role": "system", "content": "Answer in one short sentence. " * 12}
 
@@ -127,6 +132,10 @@ def test_follow_up_hears_of_its_own_subject_only(known):
     found = given(chat(known, *earlier, user("And where was she born?")))
     assert found[0] == FACTS[1]
     assert FACTS[2] not in found + given(chat(known, user("Where does Odile Varnhagen live?")))
+
+
+def test_unknown_matter_borrows_no_other_subjects_fact(known):
+    assert FACTS[3] not in given(chat(known, user("What car does Odile Varnhagen own?")))
 
 
 def test_all_before_the_last_turn_stays_cacheable(known):
