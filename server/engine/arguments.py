@@ -22,6 +22,10 @@ from server.settings import Settings
 
 MAX_CPU_CACHE_BYTES = 4 * 2**30
 FEW_CORES = 4
+NO_DEVICE = (
+    "vLLM found no CPU or CUDA device to run on. Install the cpu extra, or the gpu extra on a "
+    "machine with an NVIDIA driver."
+)
 ANY_MODEL = "--allow-unsupported-model"
 
 # Maps a flag to the values that are harmless, besides leaving it unset.
@@ -97,6 +101,8 @@ DEFINING_KEYS = {
 
 
 def parse(settings: Settings, flags: Sequence[str]) -> Namespace:
+    if not current_platform.device_type:
+        raise InputError(NO_DEVICE)
     parser = make_arg_parser(FlexibleArgumentParser(prog="truthserve serve"))
     parser.add_argument(
         ANY_MODEL,
@@ -136,10 +142,7 @@ def add_hooks(args: Namespace, lineup: Lineup) -> None:
     elif current_platform.is_cuda_alike():
         args.worker_cls = "server.engine.worker.SteeringWorker"
     else:
-        raise InputError(
-            "vLLM found no CPU or CUDA device to run on. Install the cpu extra, or the gpu extra "
-            "on a machine with an NVIDIA driver."
-        )
+        raise InputError(NO_DEVICE)
     args.scheduler_cls = "server.engine.scheduler.create"
     detectors = {DETECTOR_PREFIX + name: artifact for name, artifact in lineup.detectors.items()}
     # vLLM hashes this into its compile cache's key, so a changed editor gets a new graph.
