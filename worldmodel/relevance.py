@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from worldmodel.embedding import Embed, Vectors
-from worldmodel.index import Index
+from worldmodel.index import Index, scored
 from worldmodel.names import FUNCTION_WORDS, Name, Names, names, stem, subject, topic
 from worldmodel.namespaces import Space
 from worldmodel.records import Related
@@ -80,8 +80,23 @@ def relevant(
     found: list[Match] = []
     for at, vector in enumerate(embed(texts) if texts else ()):
         passage = Passage.of(texts[at], [*before, *texts[:at]])
-        found += _near_the_best(_tied(passage, _near(index, space, passage, vector)))
+        best = list(_near_the_best(_tied(passage, _near(index, space, passage, vector))))
+        found += _by_matter(index, embed, passage.text, best)
     return list({one.seq: one.belief for one in _best_first(found)}.values())
+
+
+def _by_matter(index: Index, embed: Embed, text: str, found: list[Match]) -> list[Match]:
+    """Scores them again without their names, which drown out what is asked about a subject."""
+    named = _words_of(name for one in found for name in names(one.belief.statement).all)
+    matter = re.sub(r"\w+", lambda word: "" if words(word[0]) <= named else word[0], text)
+    if len(found) < 2 or matter == text or not words(matter) - FUNCTION_WORDS:
+        return found
+    [vector] = embed([" ".join(matter.split())])
+    with index.store.reading() as db:
+        cosines = dict(scored(db, [one.seq for one in found], vector))
+    # Only the order changes, so that the scores stay comparable with another passage's.
+    ordered = sorted(found, key=lambda one: -cosines.get(one.seq, -1))
+    return [one._replace(score=was.score) for one, was in zip(ordered, found, strict=True)]
 
 
 def concerning(index: Index, space: Space, claim: str, vector: Vectors) -> list[Match]:

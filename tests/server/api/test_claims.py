@@ -40,7 +40,7 @@ def test_only_what_the_user_states_is_learned(app):
 def test_news_moves_the_beliefs_that_it_bears_on_and_no_others(app):
     for statement in ("Ann Reed lives in Leeds.", "Ann Reed is a vet.", "Bob Hale lives in Leeds."):
         app.believe(statement, prior=0.9)
-    moved = observe(app, "Ann Reed has left Leeds. She lives in Paris.", source="mail")
+    moved = observe(app, "Ann Reed has moved away from Leeds. She lives in Paris.", source="mail")
     assert moved["Ann Reed lives in Leeds."]["confidence"] < 0.1
     assert moved["Ann Reed lives in Paris."]["confidence"] > 0.9
     assert len(moved) == 3

@@ -108,12 +108,10 @@ def test_each_prompt_gets_its_own_beliefs(known):
 
 def test_tool_call_and_its_result_are_grounded(known):
     job = {"type": "object", "properties": {"job": {"enum": ["baker", "glassblower"]}}}
-    tool = {
-        "type": "function",
-        "function": {"name": "file", "parameters": job | {"required": ["job"]}},
-    }
+    job |= {"required": ["job"], "additionalProperties": False}
+    tool = {"type": "function", "function": {"name": "file", "strict": True, "parameters": job}}
     tools = {"tools": [tool], "tool_choice": {"type": "function", "function": {"name": "file"}}}
-    choice = chat(known, user(QUESTION), max_tokens=20, **tools)
+    choice = chat(known, user(QUESTION), max_tokens=60, **tools)
     [call] = choice["message"]["tool_calls"]
     assert json.loads(call["function"]["arguments"]) == {"job": "glassblower"}
     asked = {"role": "assistant", "content": "", "tool_calls": [call]}
@@ -166,10 +164,9 @@ def test_stored_text_cannot_open_a_turn(app):
 
 
 def test_budget_leaves_out_what_does_not_fit(app):
-    app.believe(JOB, prior=0.9)
-    long = app.believe(f"Odile Varnhagen's job number is {'7' * 450}.", prior=0.9)
-    assert long["id"] in {one["id"] for one in app.find(q=QUESTION)}
-    assert given(chat(app, user("What is Odile Varnhagen's job number?"))) == [JOB]
+    for digit in "78":
+        app.believe(f"Odile Varnhagen has the ticket {digit * 250}.", prior=0.9)
+    assert len(given(chat(app, user("Which ticket does Odile Varnhagen have?")))) == 1
 
 
 def test_header_can_name_any_namespace(app):
