@@ -6,6 +6,9 @@ from server.claims.grammar import AUXILIARY, IRREGULAR_PAST
 from worldmodel.names import names
 from worldmodel.text import words
 
+# A longer sentence is sure to hold a rival, and would make the patterns slow.
+LONGEST_PREVIOUS = 300
+
 _OPENING = re.compile(r"(?i:(he|she|it|they|his|her|its|their))(?:'(s|re))?\b")
 _VERB = rf"(?:{AUXILIARY}|{'|'.join(sorted(IRREGULAR_PAST))}|[a-z]+(?:ed|ly|[^s]s)|also|now)"
 _NAME = r"[A-Z][\w.-]*(?: (?:[A-Z][\w.-]*|\d+))*"
@@ -25,7 +28,8 @@ _CLITICS = {"s": " is", "re": " are", None: ""}
 
 
 def resolved(text: str, previous: str) -> str:
-    opening, before = _OPENING.match(text), _SUBJECT.match(previous)
+    opening = _OPENING.match(text)
+    before = _SUBJECT.match(previous) if opening and len(previous) <= LONGEST_PREVIOUS else None
     if not (opening and before):
         return text
     pronoun, rest = opening[1].lower(), before["rest"]
