@@ -73,7 +73,7 @@ def main():
     for label, asked in {
         "questions that the store answers": [one["question"] for one in known],
         "other questions": [one["question"] for one in unrelated],
-        "long messages": [f"{n}. {filler} {one['question']}" for n, one in enumerate(known[:24])],
+        "long messages": [f"{n}. {filler} {one['question']}" for n, one in enumerate(known[:12])],
     }.items():
         print(label)
         report(timed(bench, asked, args.namespace), "plain")

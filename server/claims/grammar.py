@@ -2,14 +2,15 @@
 
 import re
 
-from worldmodel.names import names
+from worldmodel.names import names, subject
 from worldmodel.text import words
 
 SHORTEST_STATEMENT = 3  # words
 
 _FILLER = re.compile(
     r"(?:(?:also|and|anyway|btw|but|hey|hi|lol|oh|ok|okay|ugh)\b[ ,!]+"
-    r"|(?:actually|by the way|correction|fyi|note|now|so|sorry|update|well)[,:] )+",
+    r"|(?:actually|by the way|correction|fyi|note|now|so|sorry|update|well)[,:] "
+    r"|(?:please )?remember(?: that|[,:]) )+",
     re.IGNORECASE,
 )
 AUXILIARY = "(?:am|are|can|could|did|do|does|has|have|is|shall|should|was|were|will|would)"
@@ -55,7 +56,8 @@ PRONOUN = re.compile(
 )
 _ELLIPTIC = re.compile(
     rf"^(?:this|that|neither|yes|yeah|yep|nope|no(?=[,.!])|not|maybe|{AUXILIARY}(?-i: [a-z])\w*"
-    r"|\w+ing (?:about|of|to))\b|\b(?:did|does|do|too|one)\W*$|\bno,? wait\b|\bI mean\b",
+    r"|\w+ing (?:about|of|to))\b|\b(?:did|does|do|too|one)\W*$"
+    r"|\b(?:no,? wait|I meant?|scratch that)\b",
     re.IGNORECASE,
 )
 _MAY_BE_VERB = re.compile(rf"\b(?:I|we|{AUXILIARY}|\w{{2,}}(?:ed|s))\b|'s\b", re.IGNORECASE)
@@ -71,9 +73,13 @@ def plain(text: str) -> str:
 
 
 def states_something(text: str) -> bool:
-    """As a question or an order does not."""
+    """As a question, an order or a bare quotation does not."""
+    if re.fullmatch('["\u201c][^"\u201d]*["\u201d]', text):
+        return False
     text = text.lstrip("\"'*_(\u201c")
     if text.rstrip("\"'*_)!\u201d").endswith("?") or _UNMARKED_QUESTION.match(text):
+        return False
+    if any(_REQUEST.match(clause) for clause in text.split(": ")[1:]):
         return False
     verb = _OBJECT_FOLLOWS.match(text)
     return not (_REQUEST.match(text) or (verb and verb[1].lower() not in _NO_ORDER))
@@ -92,7 +98,8 @@ def dangles(text: str) -> bool:
         named = names(before)
         if pronoun[0] in ("its", "their"):
             return len(before.split()) < SHORTEST_STATEMENT and not named.all
-        someone = named.sure if pronoun[0] in ("it", "them") else named.all
+        is_thing = pronoun[0] in ("it", "them")
+        someone = (named.sure and subject(text)) if is_thing else named.all
         return not (someone or _POSSESSED.search(before))
     return not (_MAY_BE_VERB.search(text) or words(text) & IRREGULAR_PAST or names(text).sure)
 
