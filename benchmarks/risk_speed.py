@@ -1,29 +1,17 @@
-"""What risk costs on a running server that has no key, as interleaved ratios."""
+"""What `/v1/risk` costs on a running server that has no key, as interleaved ratios."""
 
 import argparse
-import asyncio
 import random
 import time
 from functools import partial
-from types import SimpleNamespace
 
 import numpy as np
 from tqdm import trange
 
 from benchmarks.intervals import with_interval
-from benchmarks.serving import throughput
 from editors.answers import ANSWER_TOKENS, STARTER_QUIZ, read_cases
 from server.evaluation.entropy import SemanticEntropy
 from server.evaluation.remote import Remote, in_parallel
-
-TRAFFIC = {
-    "plain": {},
-    "Plain again": {},
-    "Token risks": {"x-truth-risk": "tokens"},
-    "steered": {"x-truth-editor": "truthx"},
-    "Steered with token risks": {"x-truth-editor": "truthx", "x-truth-risk": "tokens"},
-}
-AGAINST = {"Plain again": "plain", "Token risks": "plain", "Steered with token risks": "steered"}
 
 
 def interleaved(jobs_of, rounds):
@@ -36,15 +24,6 @@ def interleaved(jobs_of, rounds):
             jobs[name]()
             seconds.setdefault(name, []).append(time.perf_counter() - start)
     return {name: np.array(values[1:]) for name, values in seconds.items()}
-
-
-def generating(url, pool, requests, tokens):
-    questions = [asked[0].content for asked in random.sample(pool, requests)]
-
-    def job(headers):
-        asyncio.run(throughput(SimpleNamespace(url=url), questions, lambda i: headers, tokens))
-
-    return {name: partial(job, headers) for name, headers in TRAFFIC.items()}
 
 
 def scoring(remote, entropy, pool, items):
@@ -61,19 +40,11 @@ def scoring(remote, entropy, pool, items):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--url", default="http://127.0.0.1:8000")
-    parser.add_argument("--requests", type=int, nargs="*", default=[1, 16])
-    parser.add_argument("--rounds", type=int, nargs="*", default=[16, 10], help="for each")
-    parser.add_argument("--tokens", type=int, default=32)
     parser.add_argument("--items", type=int, nargs="*", default=[1, 8])
     parser.add_argument("--item-rounds", type=int, default=5)
     args = parser.parse_args()
     random.seed(0)
     pool = [case.conversation for case in read_cases([STARTER_QUIZ])]
-    for requests, rounds in zip(args.requests, args.rounds, strict=True):
-        seconds = interleaved(partial(generating, args.url, pool, requests, args.tokens), rounds)
-        for name, other in AGAINST.items():
-            ratio = with_interval(seconds[other] / seconds[name], np.median, ".3f")
-            print(f"{requests} at once, throughput, {name} / {other}: {ratio}", flush=True)
     remote = Remote(args.url, None)
     entropy = SemanticEntropy(remote)
     for items in args.items:

@@ -1,76 +1,87 @@
-"""Throughput and memory against stock vLLM, over HTTP. Other flags go to every server."""
+"""Throughput and latency over HTTP, against stock vLLM and against other ways to steer.
+
+Unknown flags go to every server. Tables, plots and each round's timings go to --out.
+"""
 
 import argparse
-import asyncio
+import json
 import random
 import tempfile
 import time
 from contextlib import ExitStack
 from pathlib import Path
 
-import aiohttp
-import numpy as np
 import psutil
+import torch
 from tqdm import trange
 
-from benchmarks.intervals import with_interval
-from editors.questions import STARTER_FILES, read_questions
+from benchmarks.peers import Hooked, lens_body
+from benchmarks.serving_report import plot, tables
+from benchmarks.traffic import Served, Workload, filler
+from editors.checkpoint import Checkpoint
+from editors.precision import has_fast_bfloat16
+from server.lineup import Lineup
 from server.settings import DEFAULT_MODEL, Settings
 from tests.support.processes import STOCK_VLLM, TRUTHSERVE, running
 
 # vLLM's workers spin for about a second after their last step.
 SETTLE_SECONDS = 1.2
-# name -> (server, the headers of request i)
-TRAFFIC = {
-    "stock": ("stock", lambda i: {}),
-    "control": ("control", lambda i: {}),
-    "unsteered": ("truthserve", lambda i: {}),
-    "steered": ("truthserve", lambda i: {"x-truth-strength": "1"}),
-    "varied": ("truthserve", lambda i: {"x-truth-strength": str(0.5 + i / 64)}),
-}
-RATIOS = {
-    "Second stock server / stock": ("control", "stock"),
-    "Unsteered / stock": ("unsteered", "stock"),
-    "All steered / stock": ("steered", "stock"),
-    "A strength each / one strength": ("varied", "steered"),
-}
+STRENGTHS = 64
+ALONE, SHORT, MANY = "1 short prompt", "16 short", f"{STRENGTHS} short"
+LONG, SHARED = "2 long", "16 with one system prompt"
+CONTROL, MIXED = "Stock again", "Mixed editors and strengths"
 
 
-async def throughput(server, questions, all_headers, tokens):
-    async def ask(session, question, headers):
-        body = {
-            "messages": [{"role": "user", "content": question}],
-            "max_tokens": tokens,
-            "temperature": 0,
-            "ignore_eos": True,
-            # Or the traffic that goes first would fill the cache for the rest.
-            "cache_salt": str(time.monotonic_ns()),
-        }
-        async with session.post("/v1/chat/completions", json=body, headers=headers) as response:
-            assert (await response.json())["usage"]["completion_tokens"] == tokens
-
-    async with aiohttp.ClientSession(server.url, raise_for_status=True) as session:
-        start = time.perf_counter()
-        await asyncio.gather(
-            *(ask(session, *one) for one in zip(questions, all_headers, strict=True))
-        )
-        return len(questions) * tokens / (time.perf_counter() - start)
+def workloads():
+    return {
+        ALONE: Workload(1, 12),
+        SHORT: Workload(16, 8),
+        MANY: Workload(STRENGTHS, 5),
+        LONG: Workload(2, 6, long=True),
+        SHARED: Workload(16, 8, system=filler()),
+    }
 
 
-def measure(servers, requests, rounds, tokens, editor):
-    pool = [question.text for question in read_questions(STARTER_FILES)]
-    speeds = {name: [] for name in TRAFFIC}
-    for _ in trange(rounds + 1, desc=f"{requests} requests"):
-        questions = random.sample(pool, requests)
-        for name in random.sample(list(TRAFFIC), len(TRAFFIC)):
-            server, headers_of = TRAFFIC[name]
-            headers = [headers_of(i) for i in range(requests)]
-            headers = [one and one | {"x-truth-editor": editor} for one in headers]
+def asking(server, **truth):
+    return Served(server, lambda number: {"truth": truth})
+
+
+def against_stock(servers, editors):
+    def mixed(number):
+        editor = editors[number % len(editors)]
+        return {"truth": {"editor": editor, "strength": 0.5 + number / STRENGTHS}}
+
+    ours = servers["truthserve"]
+    return {
+        "Stock": Served(servers["Stock"]),
+        CONTROL: Served(servers[CONTROL]),
+        "Unsteered": Served(ours),
+        **{name: asking(ours, editor=name) for name in editors},
+        MIXED: Served(ours, mixed),
+        "Token risks": asking(ours, risk="tokens"),
+    }
+
+
+def measure(name, workload, arms, args):
+    """In each round, every arm gets the same chats, in random order. The first round warms up."""
+    timings = {arm: [] for arm in arms}
+    for round_ in trange(max(round(workload.rounds * args.effort), 2) + 1, desc=name):
+        chats = workload.chats()
+        for arm in random.sample(list(arms), len(arms)):
             time.sleep(SETTLE_SECONDS)
-            speeds[name].append(
-                asyncio.run(throughput(servers[server], questions, headers, tokens))
-            )
-    return {name: np.array(values[1:]) for name, values in speeds.items()}  # the first warms up
+            timings[arm].append(arms[arm](chats if round_ else chats[:2], args.tokens))
+    return {arm: some[1:] for arm, some in timings.items()}
+
+
+def compare(title, loads, arms_for, args):
+    results = {}
+    for name, workload in loads.items():
+        results[name] = measure(name, workload, arms_for(name), args)
+        text = "\n\n".join(tables(results))
+        (args.out / f"{title}.json").write_text(json.dumps(results))
+        (args.out / f"{title}.md").write_text(f"{text}\n")
+    plot(results, args.out / f"{title}.png")
+    print(f"{text}\n", flush=True)
 
 
 def memory(server):
@@ -78,47 +89,63 @@ def memory(server):
     return sum(p.memory_full_info().pss for p in [front, *front.children(recursive=True)])
 
 
-def main():
+def parse():
     parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
-    parser.add_argument("--model", default=DEFAULT_MODEL)
-    parser.add_argument("--requests", type=int, nargs="+", default=[1, 16, 64])
-    parser.add_argument("--rounds", type=int, nargs="+", default=[24, 16, 10], help="for each")
-    parser.add_argument("--editor", default="tuned")
-    parser.add_argument("--tokens", type=int, default=32)
-    args, flags = parser.parse_known_args()
-    loads = list(zip(args.requests, args.rounds, strict=True))
+    add = parser.add_argument
+    add("--model", default=DEFAULT_MODEL)
+    add("--tokens", type=int, default=32, help="generated for each request")
+    add("--effort", type=float, default=1, help="multiplies the number of rounds")
+    add("--only", choices=["stock", "peers"])
+    add("--lens", metavar="PYTHON", help="the Python of an environment that has vllm-lens")
+    add("--out", type=Path, default=Path("serving-results"))
+    return parser.parse_known_args()
+
+
+def main():
+    args, flags = parse()
     random.seed(0)
+    args.out.mkdir(parents=True, exist_ok=True)
+    checkpoint, loads = Checkpoint(args.model), workloads()
+    lineup = Lineup.find(Settings(), checkpoint, None)
+    is_slow = not (torch.cuda.is_available() or has_fast_bfloat16(torch.device("cpu")))
     # Three servers share the machine, so each gets a small cache.
-    common = ["--model", args.model, "--host", "127.0.0.1", "--dtype", "auto"]
-    common += ["--kv-cache-memory-bytes", 2**30, "--gpu-memory-utilization", 0.3, *flags]
+    common = ["--model", args.model, "--host", "127.0.0.1", "--max-model-len", 2048]
+    common += ["--dtype", "float32" if is_slow else "auto", "--block-size", 32]
+    common += ["--kv-cache-memory-bytes", 2**30, "--gpu-memory-utilization", 0.25, *flags]
     env = {"VLLM_CPU_NUM_OF_RESERVED_CPU": "0", "TRUTHSERVE_HOME": str(Settings().home)}
-    commands = {"stock": STOCK_VLLM, "control": STOCK_VLLM, "truthserve": TRUTHSERVE}
-    with ExitStack() as stack:
-        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        servers = {
-            # A server that found another's compiled kernels would use less memory.
-            name: stack.enter_context(
-                running([*command, *common], folder, env | caches(folder / name))
-            )
-            for name, command in commands.items()
-        }
-        results = [measure(servers, *load, args.tokens, args.editor) for load in loads]
-        sizes = {name: memory(server) for name, server in servers.items()}
 
-    def row(label, cells):
-        print(f"| {label} | {' | '.join(map(str, cells))} |")
+    with ExitStack() as whole:
+        folder = Path(whole.enter_context(tempfile.TemporaryDirectory()))
 
-    row("Requests at once", args.requests)
-    row("---", ["---"] * len(results))
-    row("Stock, tokens a second", [f"{np.median(r['stock']):.0f}" for r in results])
-    for label, (top, bottom) in RATIOS.items():
-        row(label, [with_interval(r[top] / r[bottom], np.median, ".3f") for r in results])
-    for name, size in sizes.items():
-        print(f"Memory, {name}: {size / 2**20:.0f} MiB, {size / sizes['stock']:.3f} of stock")
+        def start(stack, name, command):
+            # One that found another's compiled kernels would start sooner, in less memory.
+            own = {"VLLM_CACHE_ROOT": name, "TORCHINDUCTOR_CACHE_DIR": f"{name}-inductor"}
+            caches = {key: str(folder / value.replace(" ", "-")) for key, value in own.items()}
+            started = time.perf_counter()
+            server = stack.enter_context(running([*command, *common], folder, env | caches))
+            print(f"{name} started in {time.perf_counter() - started:.0f} s", flush=True)
+            return server
 
-
-def caches(folder):
-    return {"VLLM_CACHE_ROOT": str(folder), "TORCHINDUCTOR_CACHE_DIR": str(folder / "inductor")}
+        ours = start(whole, "truthserve", TRUTHSERVE)
+        if args.only != "peers":
+            with ExitStack() as stack:
+                servers = {name: start(stack, name, STOCK_VLLM) for name in ("Stock", CONTROL)}
+                servers["truthserve"] = ours
+                arms = against_stock(servers, list(lineup.editors))
+                few = {name: arms[name] for name in ("Stock", CONTROL, MIXED)}
+                compare("stock", loads, lambda name: few if name == MANY else arms, args)
+                for name, server in servers.items():
+                    print(f"{name} holds {memory(server) / 2**20:.0f} MiB", flush=True)
+        if args.only != "stock":
+            peers = {"truthserve": asking(ours, strength=1)}
+            if args.lens:
+                body = lens_body(args.lens, checkpoint.config)
+                command = [args.lens, "-m", "vllm.entrypoints.openai.api_server"]
+                peers["vllm-lens"] = Served(start(whole, "vllm-lens", command), lambda _: body)
+            editor = lineup.editors[lineup.default_editor].load()
+            peers["transformers with hooks"] = Hooked(checkpoint, editor)
+            some = {SHORT: loads[SHORT], SHARED: loads[SHARED]._replace(rounds=3)}
+            compare("peers", some, lambda name: peers, args)
 
 
 if __name__ == "__main__":
