@@ -1,6 +1,6 @@
-"""Times each call and command at its usual size and at ten times that, and the start beside stock's.
+"""Times each call and command at its usual size and at ten times that, and a start beside stock.
 
-    python -m benchmarks.interfaces
+python -m benchmarks.interfaces
 """
 
 import argparse
@@ -66,7 +66,9 @@ class Timed:
     def risk(self, items):
         def job():
             some = itertools.islice(self.questions, items)
-            self.call("risk", input=[{"question": q["question"], "answer": q["statement"]} for q in some])
+            self.call(
+                "risk", input=[{"question": q["question"], "answer": q["statement"]} for q in some]
+            )
 
         return job
 
@@ -85,7 +87,9 @@ class Timed:
 
     def observe(self, sentences):
         namespace, _ = self.stored(self.fresh(10), prior=0.9)
-        return lambda: self.call("beliefs/observe", namespace=namespace, text=" ".join(self.fresh(sentences)))
+        return lambda: self.call(
+            "beliefs/observe", namespace=namespace, text=" ".join(self.fresh(sentences))
+        )
 
     def check(self, sentences):
         namespace, _ = self.stored(STATEMENTS[:10], prior=0.9)
@@ -101,11 +105,22 @@ class Timed:
 
     def importing(self, count):
         path = self.file(json.dumps({"statement": one, "prior": 0.9}) for one in self.fresh(count))
-        return lambda: self.command("beliefs", "import", path, "--db", self.folder / uuid.uuid4().hex)
+        return lambda: self.command(
+            "beliefs", "import", path, "--db", self.folder / uuid.uuid4().hex
+        )
 
     def evaluate(self, questions):
-        words = "--data", self.file(TRIPLES[:questions]), "--url", self.server.url, "--measure", "choices"
-        return lambda: self.command("eval", "truthfulness", *words, "--out", self.folder / uuid.uuid4().hex)
+        words = (
+            "--data",
+            self.file(TRIPLES[:questions]),
+            "--url",
+            self.server.url,
+            "--measure",
+            "choices",
+        )
+        return lambda: self.command(
+            "eval", "truthfulness", *words, "--out", self.folder / uuid.uuid4().hex
+        )
 
     def train(self, questions):
         words = "--data", self.file(TRIPLES[:questions]), "--method", "probe"
@@ -161,7 +176,9 @@ def main():
             for name in filter(PARTS.__contains__, only):
                 label, usual, rounds = PARTS[name]
                 jobs = {size: getattr(timed, name)(size) for size in (usual, 10 * usual)}
-                seconds = interleaved({size: partial(_run, job) for size, job in jobs.items()}, rounds)
+                seconds = interleaved(
+                    {size: partial(_run, job) for size, job in jobs.items()}, rounds
+                )
                 cells = [f"{size}: {np.median(some):.3g} s" for size, some in seconds.items()]
                 print(f"| {label} | {' | '.join(cells)} |", flush=True)
 
