@@ -24,17 +24,24 @@ def check(
         [one.belief for one in concerning(index, space, claim, vector)]
         for claim, vector in zip(claims, vectors, strict=True)
     ]
-    stances = judge.stances(
-        [
-            question
-            for claim, beliefs in zip(claims, near, strict=True)
-            for belief in beliefs
-            for question in _questions(claim, belief)
+    results = [Checked(claim=claim, verdict="unknown", beliefs=[]) for claim in claims]
+    # Nearest first, so that a claim that one belief settles is not judged against the rest.
+    for rank in range(max(map(len, near), default=0)):
+        turn = [
+            (result, beliefs[rank])
+            for result, beliefs in zip(results, near, strict=True)
+            if result.verdict == "unknown" and rank < len(beliefs)
         ]
-    )
-    if strictly:
-        stances = {one: "neither" if said == "supports" else said for one, said in stances.items()}
-    return [_verdict(claim, some, stances) for claim, some in zip(claims, near, strict=True)]
+        stances = judge.stances([q for one, belief in turn for q in _questions(one.claim, belief)])
+        if strictly:
+            stances = {q: "neither" if said == "supports" else said for q, said in stances.items()}
+        for result, belief in turn:
+            if side := _side(result.claim, belief, stances):
+                if DISBELIEVED < belief.confidence < BELIEVED:
+                    result.beliefs.append(belief)
+                else:
+                    result.verdict, result.beliefs = side, [belief]
+    return results
 
 
 def _questions(claim: str, belief: Related) -> list[Observation]:
@@ -52,14 +59,3 @@ def _side(claim: str, belief: Related, stances: Mapping[Observation, Stance]) ->
     if said[0] == "entails":
         return "contradicted"
     return "supported" if said == ["refutes", "entails"] else None
-
-
-def _verdict(
-    claim: str, beliefs: Sequence[Related], stances: Mapping[Observation, Stance]
-) -> Checked:
-    sides = [(side, one) for one in beliefs if (side := _side(claim, one, stances))]
-    firm = [(side, one) for side, one in sides if not DISBELIEVED < one.confidence < BELIEVED]
-    if not firm:
-        return Checked(claim=claim, verdict="unknown", beliefs=[one for _, one in sides])
-    verdict = firm[0][0]
-    return Checked(claim=claim, verdict=verdict, beliefs=[b for s, b in firm if s == verdict])

@@ -55,6 +55,8 @@ class Encoder(LocalModel):
         tokens = tokenizer(
             *sides, padding=True, truncation=True, max_length=MAX_TOKENS, return_tensors="pt"
         ).to(self.device)
+        for layer in model.deberta.encoder.layer:
+            _narrow(layer.attention.self, tokens.input_ids.shape[1])
         states = model.deberta(**tokens).last_hidden_state
         real = tokens.attention_mask[..., None]
         logits = model.classifier(model.pooler(states))
@@ -62,14 +64,24 @@ class Encoder(LocalModel):
         return torch.cat(parts, 1).cpu().numpy()
 
 
+def _narrow(attention: Any, length: int) -> None:
+    """DeBERTa scores each token against 512 relative positions, of which a short text has few."""
+    reach = min(length, len(attention.key_proj.projected) // 2)
+    attention.pos_ebd_size = attention.query_proj.reach = attention.key_proj.reach = reach
+
+
 class _Remembering(nn.Module):
-    """DeBERTa projects its 512 position vectors anew in every pass, which costs more than a few
-    short pairs do. No text is that long, so the length tells them apart."""
+    """DeBERTa projects its position vectors anew in every pass, which costs more than a few short
+    pairs do. They outnumber the text's tokens, so the length tells them apart."""
+
+    reach: int  # the positions to give on each side of the middle
 
     def __init__(self, projection: nn.Module, positions: Tensor) -> None:
         super().__init__()
         assert len(positions) > MAX_TOKENS
-        self.projection, self.projected = projection, projection(positions[None])
+        self.projection, self.projected = projection, projection(positions)
 
     def forward(self, x: Tensor) -> Any:
-        return self.projected if x.shape == self.projected.shape else self.projection(x)
+        if x.shape[1] != 2 * self.reach:
+            return self.projection(x)
+        return self.projected.narrow(0, len(self.projected) // 2 - self.reach, 2 * self.reach)[None]
