@@ -69,11 +69,9 @@ def main():
     subjects = {one["subject"] for one in known}
     beliefs = [one["statement"] for one in rows("invented_beliefs") if one["subject"] in subjects]
     bench.store(beliefs, args.namespace)
-    filler = " ".join(one["question"] for one in unrelated[:30])
     for label, asked in {
         "questions that the store answers": [one["question"] for one in known],
         "other questions": [one["question"] for one in unrelated],
-        "long messages": [f"{n}. {filler} {one['question']}" for n, one in enumerate(known[:12])],
     }.items():
         print(label)
         report(timed(bench, asked, args.namespace), "plain")

@@ -171,7 +171,7 @@ def main():
             starts(Path(scratch), 4)
         if only == ["start"]:
             return
-        with running([*TRUTHSERVE, "--enforce-eager"], Path(scratch)) as server:
+        with running([*TRUTHSERVE, "--enforce-eager", "--block-size", 32], Path(scratch)) as server:
             timed = Timed(server, Path(scratch))
             for name in filter(PARTS.__contains__, only):
                 label, usual, rounds = PARTS[name]
