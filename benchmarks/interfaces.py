@@ -15,12 +15,11 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-import torch
 
 from benchmarks.belief_store import interleaved
 from benchmarks.grounding import rows
 from benchmarks.intervals import with_interval
-from editors.precision import has_fast_bfloat16
+from benchmarks.traffic import dtype_flags
 from editors.questions import STARTER
 from server.settings import DEFAULT_MODEL
 from tests.support.beliefs import FOR
@@ -148,9 +147,8 @@ PARTS = {
 
 def starts(folder, rounds):
     """In eager mode, with the same flags."""
-    is_slow = not (torch.cuda.is_available() or has_fast_bfloat16(torch.device("cpu")))
     flags = ["--model", DEFAULT_MODEL, "--host", "127.0.0.1", "--enforce-eager"]
-    flags += ["--dtype", "float32" if is_slow else "auto", "--kv-cache-memory-bytes", 2**30]
+    flags += [*dtype_flags(), "--kv-cache-memory-bytes", 2**30]
     seconds = {"stock": [], "truthserve": []}
     for _ in range(rounds + 1):
         for name, command in zip(seconds, (STOCK_VLLM, TRUTHSERVE), strict=True):

@@ -12,14 +12,12 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import psutil
-import torch
 from tqdm import trange
 
 from benchmarks.peers import Hooked, lens_body
 from benchmarks.serving_report import plot, tables
-from benchmarks.traffic import Served, Workload, filler
+from benchmarks.traffic import Served, Workload, dtype_flags, filler
 from editors.checkpoint import Checkpoint
-from editors.precision import has_fast_bfloat16
 from server.lineup import Lineup
 from server.settings import DEFAULT_MODEL, Settings
 from tests.support.processes import STOCK_VLLM, TRUTHSERVE, running
@@ -107,10 +105,9 @@ def main():
     args.out.mkdir(parents=True, exist_ok=True)
     checkpoint, loads = Checkpoint(args.model), workloads()
     lineup = Lineup.find(Settings(), checkpoint, None)
-    is_slow = not (torch.cuda.is_available() or has_fast_bfloat16(torch.device("cpu")))
     # Three servers share the machine, so each gets a small cache.
     common = ["--model", args.model, "--host", "127.0.0.1", "--max-model-len", 2048]
-    common += ["--dtype", "float32" if is_slow else "auto", "--block-size", 32]
+    common += [*dtype_flags(), "--block-size", 32]
     common += ["--kv-cache-memory-bytes", 2**30, "--gpu-memory-utilization", 0.25, *flags]
     env = {"VLLM_CPU_NUM_OF_RESERVED_CPU": "0", "TRUTHSERVE_HOME": str(Settings().home)}
 

@@ -8,11 +8,13 @@ from typing import NamedTuple
 
 import aiohttp
 import numpy as np
+import torch
 from vllm.benchmarks.lib.endpoint_request_func import (
     RequestFuncInput,
     async_request_openai_chat_completions,
 )
 
+from editors.precision import has_fast_bfloat16
 from editors.questions import STARTER_FILES, read_questions
 
 LONG_WORDS = 380  # about 500 tokens
@@ -23,6 +25,12 @@ class Timing(NamedTuple):
     throughput: float  # tokens a second
     first_token: float  # seconds, as a mean over the requests
     between_tokens: float
+
+
+def dtype_flags():
+    """truthserve's default, which stock vLLM has to be told."""
+    is_slow = not (torch.cuda.is_available() or has_fast_bfloat16(torch.device("cpu")))
+    return ["--dtype", "float32" if is_slow else "auto"]
 
 
 def filler():
